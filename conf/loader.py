@@ -1,0 +1,226 @@
+"""From a preset or a file, and dotted overrides, to a checked configuration."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ValidationError
+
+from calibrant.conf.documents import parse
+from calibrant.conf.schema import KINDS, AuditJob, Config, Study
+from calibrant.core import limits
+from calibrant.core.errors import InputError, listing, shorten, suggest
+
+PRESETS = Path(__file__).with_name("presets")
+WHOLE = ("sweep", "points")  # their keys are data, so they are replaced whole and never merged
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Point(NamedTuple):
+    overrides: dict[str, Any]
+    study: Study
+
+    @property
+    def label(self) -> str:
+        return (
+            " ".join(f"{key}={spelled(value)}" for key, value in self.overrides.items()) or "base"
+        )
+
+
+def spelled(value: Any) -> str:
+    """A value as it would be typed in an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested and dotted keys alike, as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in document.items():
+        nested = isinstance(value, dict) and prefix + key not in WHOLE
+        for name, item in (
+            flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+        ).items():
+            if name in flat:
+                raise InputError(f'The key "{shorten(name)}" is repeated.')
+            flat[name] = item
+    return flat
+
+
+def _keys(model: type, prefix: str = "") -> Iterator[str]:
+    fields = (
+        {n: f.annotation for n, f in model.model_fields.items()}
+        if issubclass(model, BaseModel)
+        else get_type_hints(model)
+    )
+    for name, kind in fields.items():
+        if isinstance(kind, type) and (
+            issubclass(kind, BaseModel) or hasattr(kind, "__dataclass_fields__")
+        ):
+            yield from _keys(kind, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _validate(model: type[Model], flat: Mapping[str, Any], source: str) -> Model:
+    known, nested = list(_keys(model)), dict[str, Any]()
+    for key, value in flat.items():
+        if within := [name for name in known if name.startswith(f"{key}.")]:
+            if value is None:  # an empty section
+                continue
+            raise InputError(f'{source}: "{key}" is a section. Set {listing(within, 4)}.')
+        if key not in known:
+            same_end = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+            hint = f' Did you mean "{same_end[0]}"?' if same_end else suggest(key, known)
+            raise InputError(
+                f'{source}: there is no setting "{shorten(key)}".{hint or " See calibrant config."}'
+            )
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return model.model_validate(nested)
+    except ValidationError as error:
+        raise InputError(
+            "\n".join(f"{source}: {_explain(fault)}" for fault in error.errors()[:5])
+        ) from None
+
+
+def _explain(fault: Any) -> str:
+    key = ".".join(str(part) for part in fault["loc"] if not isinstance(part, int))
+    rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
+    if fault["type"] == "missing":
+        return f'"{key}" is needed.'
+    if isinstance(fault["input"], dict):
+        return f"{key}: {rule}." if key else f"{rule}."
+    hint = ""
+    if fault["type"] == "literal_error":
+        hint = suggest(str(fault["input"]), fault["ctx"]["expected"].split("'")[1::2])
+    if fault["type"] == "string_pattern_mismatch":
+        builtin = ["cnn", "filter"] * (key == "train.network")
+        rule, hint = (
+            f"it must be {' or '.join([*builtin, 'module:callable'])}",
+            suggest(fault["input"], builtin),
+        )
+    return f"{key} is {shorten(spelled(fault['input']))}, but {rule[0].lower()}{rule[1:]}.{hint}"
+
+
+def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
+    path = PRESETS / f"{name}.yaml" if name in preset_names() else folder / name
+    try:
+        with path.open("rb") as file:
+            text = file.read(limits.CONFIG_BYTES + 1)
+    except (OSError, ValueError) as error:
+        hint = suggest(name, preset_names()) or f" The presets are: {listing(preset_names())}."
+        raise InputError(
+            f'"{shorten(name)}" is neither a preset nor a readable file.{hint}'
+        ) from error
+    limits.at_most(len(text), limits.CONFIG_BYTES, f"or more bytes in {name}")
+    document = parse(text, name)
+    if not isinstance(document, dict | None):
+        raise InputError(f"{name} must hold settings, as key: value.")
+    flat = {"name": path.stem, "description": ""} | flatten(document or {})
+    for key in ("file", "columns.truth", "columns.label"):  # a file's paths start from its folder
+        if isinstance(value := flat.get(key), str) and (
+            key != "columns.label" or value.endswith(".npy")
+        ):
+            flat[key] = str(path.parent / value)
+    if (parent := flat.pop("extends", None)) is None:
+        return flat
+    if depth > 10:
+        raise InputError(f"{name} extends itself.")
+    return _read(str(parent), path.parent, depth + 1) | flat
+
+
+def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
+    """`arguments` are a preset or a file, if any, then key=value. With `axes`, commas make axes."""
+    named = bool(arguments) and (
+        "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
+    )
+    source = arguments[0] if named else "default"
+    flat = _read(source)
+    sweep = flat.pop("sweep", None) or {}
+    if not isinstance(sweep, dict):
+        raise InputError(f"{source}: sweep must map each key to a list of values.")
+    sweep, overridden = flatten(sweep), set()
+    for argument in arguments[named:]:
+        key, equals, text = argument.partition("=")
+        if not equals:
+            raise InputError(
+                f'"{shorten(argument)}" is no override. Write key=value, as in train.steps=500.'
+            )
+        if key in overridden:
+            raise InputError(f'The key "{shorten(key)}" is repeated.')
+        overridden.add(key)
+        values = parse(f"[{text}]", shorten(argument))
+        if not isinstance(values, list) or not values:
+            raise InputError(f"{shorten(key)} needs a value.")
+        if len(values) > 1 and not axes:
+            raise InputError(
+                f"{shorten(argument)} has several values. Write {key}=[{shorten(text)}] for a list, or use calibrant sweep."
+            )
+        sweep.pop(key, None)
+        (sweep if len(values) > 1 else flat)[key] = values if len(values) > 1 else values[0]
+    if (kind := str(flat.get("kind", "audit" if "file" in flat else "study"))) not in KINDS:
+        raise InputError(f"{source}: kind must be one of {listing(KINDS)}.{suggest(kind, KINDS)}")
+    if sweep and kind != "study":
+        raise InputError(f"Only a study can be swept, and {source} is of the kind {kind}.")
+    config: Config = _validate(KINDS[kind], {"sweep": sweep} | flat if sweep else flat, source)
+    if isinstance(config, Study):
+        expand(config)
+    return config
+
+
+def expand(study: Study) -> list[Point]:
+    """Every point of a sweep, each checked. A plain study is a sweep of one point."""
+    extras = [flatten(point) for point in study.points] or [{}]
+    size = len(extras) * math.prod(map(len, study.sweep.values()))
+    limits.at_most(min(size, 10**18), limits.SWEEP_POINTS, "sweep points")
+    base = flatten(study.model_dump(exclude={*WHOLE, "fail_if"}))
+    points: dict[str, Point] = {}
+    for extra, values in product(extras, product(*study.sweep.values())):
+        if twice := extra.keys() & study.sweep.keys():
+            raise InputError(f'"{twice.pop()}" is set both by an axis and by a point.')
+        given = extra | dict(zip(study.sweep, values, strict=True))
+        if fixed := given.keys() & {*WHOLE, "kind", "name", "description", "fail_if"}:
+            raise InputError(f'"{fixed.pop()}" cannot be swept.')
+        checked = _validate(
+            Study, base | given, f"At the point {shorten(Point(given, study).label, 120)}"
+        )
+        resolved = flatten(checked.model_dump())
+        point = Point({key: resolved[key] for key in given if key in resolved}, checked)
+        if points.setdefault(point.label, point) is not point:
+            raise InputError(f"The point {point.label} is repeated.")
+    return list(points.values())
+
+
+def anchored(config: Config) -> Config:
+    """With absolute paths, for a worker that starts in another folder."""
+    if not isinstance(config, AuditJob):
+        return config
+    truth, label = config.columns.truth, config.columns.label
+    columns = replace(
+        config.columns,
+        truth=truth and str(Path(truth).absolute()),
+        label=str(Path(label).absolute()) if label and label.endswith(".npy") else label,
+    )
+    return config.model_copy(update={"file": str(Path(config.file).absolute()), "columns": columns})
+
+
+def settings_of(config: Config) -> dict[str, str]:
+    """A configuration as MLflow's flat parameters."""
+    flat = flatten(config.model_dump(exclude={"description"}))
+    return {key: spelled(value) for key, value in flat.items() if value not in (None, [], {})}
+
+
+def audit_job(**settings: Any) -> AuditJob:
+    return _validate(AuditJob, flatten(settings), "audit")

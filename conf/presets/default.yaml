@@ -1,0 +1,1 @@
+description: "The confidence-head study: three targets, three seeds, a small CNN"

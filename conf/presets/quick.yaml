@@ -1,0 +1,7 @@
+description: The same study on the filter network, in seconds
+train:
+  network: filter
+  steps: 300
+  rate: 0.1
+eval:
+  ideal_images: 0

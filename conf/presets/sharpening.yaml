@@ -1,0 +1,2 @@
+kind: sharpening
+description: Overconfidence that AUROC and accuracy cannot see

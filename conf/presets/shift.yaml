@@ -1,0 +1,10 @@
+extends: quick
+description: When the test images change, does ranking survive while calibration fails?
+variants: [quality, hit]
+points:
+  - {}
+  - test.noise: 0.3
+  - test.noise: 0.4
+  - test.brightest: 0.5
+  - test.brightest: 0.3
+  - test.margin: 0

@@ -1,0 +1,1 @@
+"""Verdicts, intervals, slices, calibrator selection, thresholds and comparisons."""

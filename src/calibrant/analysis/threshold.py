@@ -1,0 +1,155 @@
+"""The lowest cutoff whose precision is certified. docs/methods.md explains the guarantee."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc, rel_entr
+
+from calibrant.analysis.decisions import cut_on
+from calibrant.analysis.figures import rank
+from calibrant.core import checks
+from calibrant.core.arrays import Array, is_hard, weighted
+from calibrant.core.files import plain
+from calibrant.core.predictions import Predictions
+from calibrant.core.ranking import order, run_starts
+
+MOST_STARTS = 6
+
+
+@dataclass(frozen=True, repr=False)
+class Threshold:
+    threshold: float | None
+    """Keep the predictions whose score is at least this. None when no cutoff is certified."""
+    kept: float
+    """The share of predictions kept."""
+    precision: float
+    """As observed on these rows."""
+    target: float
+    confidence: float
+    rows: int
+    finding: str
+    curve: pl.DataFrame
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({name: value for name, value in vars(self).items() if name != "curve"})
+
+
+class _Running(NamedTuple):
+    """For each candidate cutoff: the independent cases kept, and their precision."""
+
+    cases: Array
+    precision: Array
+
+
+def _by_row(rows: Predictions, ends: Array) -> _Running:
+    right = np.cumsum(weighted(rows.outcome, rows.weight))[ends]
+    if rows.weight is None:
+        return _Running(ends + 1.0, right / (ends + 1))
+    total = np.cumsum(rows.weight)[ends]
+    return _Running(total / np.maximum.accumulate(rows.weight)[ends], right / total)
+
+
+def _by_group(rows: Predictions, group: Array, ends: Array) -> _Running:
+    """Each row changes only its own group's precision, so running sums give every cutoff."""
+    place = order(group * float(len(rows)) + np.arange(len(rows)))
+    first = run_starts(group[place])
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight[place]
+    # A plain running sum would lose a light group's digits to the heavy groups before it.
+    frame = pl.DataFrame(
+        {"group": group[place], "right": rows.outcome[place] * weight, "all": weight}
+    )
+    running = (pl.col("right").cum_sum() / pl.col("all").cum_sum()).over("group")
+    precision = frame.select(running).to_series().to_numpy()
+    change, joins = np.empty(len(rows)), np.empty(len(rows))
+    change[place], joins[place] = np.where(first, precision, np.diff(precision, prepend=0)), first
+    cases = np.cumsum(joins)[ends]
+    return _Running(cases, (np.cumsum(change)[ends] / cases).clip(0, 1))
+
+
+def _certified(p_values: Array, cases: Array, kept: Array, target: float, alpha: float) -> Array:
+    """Walk down the cutoffs. Each success hands its share of `alpha` on, and a failure loses it.
+
+    The shares start at several depths, fixed by the scores alone, so that one early mistake does
+    not end the search.
+    """
+    needed = math.log(alpha) / math.log(target)
+    starts = int(np.clip(1 + math.log2(cases.max() / needed), 1, MOST_STARTS))
+    enough = np.flatnonzero(cases >= math.log(alpha / starts) / math.log(target))
+    shares = np.zeros(len(kept))
+    if len(enough):
+        depths = np.geomspace(kept[enough[0]], kept[-1], starts)
+        np.add.at(shares, np.searchsorted(kept, depths * (1 - 1e-9)), alpha / starts)
+    passed, level = np.zeros(len(kept), dtype=bool), 0.0
+    for i, (p_value, share) in enumerate(zip(p_values, shares, strict=True)):
+        level += share
+        passed[i] = level > 0 and p_value <= level
+        level *= passed[i]
+    return passed
+
+
+def threshold(predictions: Predictions, precision: float, *, confidence: float = 0.95) -> Threshold:
+    checks.between(precision, 0, 1, "precision")
+    checks.between(confidence, 0.5, 1, "confidence")
+    if predictions.classes:  # a cutoff on the top class's log-odds would be of no use to anyone
+        predictions = Predictions(
+            cut_on(predictions),
+            predictions.outcome,
+            "raw",
+            "correct",
+            predictions.weight,
+            predictions.group,
+        )
+    rows = rank(predictions)[0].take(slice(None, None, -1))
+    if rows.weight is not None:
+        rows = rows.take(np.flatnonzero(rows.weight))
+    last_of_tie = np.flatnonzero(run_starts(rows.score[::-1])[::-1])
+    grid = np.union1d(np.geomspace(1, len(rows), 100), np.linspace(1, len(rows), 400)).round() - 1
+    ends = np.unique(last_of_tie[np.searchsorted(last_of_tie, grid)])
+
+    cases, seen = _by_row(rows, ends) if rows.group is None else _by_group(rows, rows.group, ends)
+    if rows.group is None and rows.weight is None and is_hard(rows.outcome):
+        p_values = bdtrc(np.round(cases * seen) - 1, ends + 1, precision)
+    else:  # Hoeffding's bound holds for any independent values in [0, 1]
+        distance = rel_entr(seen, precision) + rel_entr((1 - seen).clip(0), 1 - precision)
+        p_values = np.where(seen > precision, np.exp(-cases * distance), 1)
+    passed = _certified(p_values, cases, ends + 1.0, precision, 1 - confidence)
+    kept = (
+        (ends + 1) / len(rows) if rows.weight is None else np.cumsum(rows.weight)[ends] / rows.total
+    )
+    curve = pl.DataFrame(
+        {"cutoff": rows.score[ends], "kept": kept, "precision": seen, "certified": passed}
+    )
+
+    notes = []
+    if rows.group is not None:
+        notes.append("Precision weights equally each group that has a prediction above the cutoff.")
+    cutoff, share, observed = None, 0.0, math.nan
+    if passed.any():
+        cutoff, share, observed, _ = curve.filter("certified").row(-1)
+        finding = (
+            f"Keep score >= {cutoff!r}. That keeps {share:.1%} of the predictions, and with "
+            f"{100 * confidence:g}% confidence their precision is at least {precision:g} ({observed:.4f} here)."
+        )
+    else:
+        unit = "rows" if rows.group is None else "groups"
+        finding = (
+            f"No cutoff can be certified: {_why_not(cases, seen, precision, 1 - confidence, unit)}."
+        )
+        notes.append(f"threshold and precision are undefined. {finding}")
+    return Threshold(
+        cutoff, share, observed, precision, confidence, len(predictions), finding, curve, notes
+    )
+
+
+def _why_not(cases: Array, seen: Array, target: float, alpha: float, unit: str) -> str:
+    needed = math.ceil(math.log(alpha) / math.log(target))
+    if cases.max() < needed:
+        return f"{cases.max():,.0f} {unit} are too few; even faultless ones prove {target:g} only from {needed:,} up"
+    best = seen[cases >= needed].max()
+    if best <= target:
+        return f"precision is at most {best:.3f} wherever {needed:,} or more {unit} are kept, which is not above {target:g}"
+    return f"precision reaches {best:.3f}, but on too few {unit} to show that it is at least {target:g}. More {unit} may settle it"

@@ -1,0 +1,77 @@
+"""The audit's conclusion in plain words: what is wrong, by how much, and what to do."""
+
+import numpy as np
+
+from calibrant.analysis.cells import Cells, critical_value
+from calibrant.analysis.intervals import TAIL
+from calibrant.analysis.verdict import FEWEST_UNITS, Verdicts
+from calibrant.core.columns import Question
+from calibrant.core.gates import FAULTS
+
+
+def _digits(*rates: float) -> int:
+    """Enough decimals to show how far each rate is from 0 and 1, and the first two apart."""
+    distances = [min(rate, 1 - rate) for rate in rates] + [abs(rates[0] - rates[1])]
+    nearest = min((d for d in distances if d > 0), default=1)
+    return int(np.clip(np.ceil(0.3 - np.log10(nearest)), 2, 4))
+
+
+def _worst_cell(cells: Cells, verdict: str, question: Question) -> str:
+    gap, mass = cells.gap[0], cells.mass[0]
+    direction = {"too_high": 1, "too_low": -1}
+    if question != "positive":
+        direction = {"overconfident": 1, "underconfident": -1}
+    worst = int(np.argmax(gap * direction[verdict] if verdict in direction else np.abs(gap)))
+    says, seen = (np.clip(v[0, worst] / mass[worst], 0, 1) for v in (cells.claimed, cells.observed))
+    # Wilson's interval, on the cell's rows discounted for the dependence between them.
+    alone, null = cells.alone[0, worst], cells.cell_null_variance[0, worst]
+    rows = cells.rows[0] * mass[worst]
+    if alone > 0:
+        rows = says * (1 - says) * mass[worst] ** 2 / null
+    room = critical_value(cells.units[0], TAIL) ** 2 / max(rows, 1)
+    reach = np.sqrt(room * seen * (1 - seen) + room**2 / 4)
+    low, high = (max(0.0, (seen + room / 2 + sign * reach) / (1 + room)) for sign in (-1, 1))
+    event = "the event happens" if question == "positive" else "it is right"
+    n = _digits(says, seen)
+    return f"Where the model says {says:.{n}f} {event} {seen:.{n}f} of the time ({low:.{n}f} to {high:.{n}f})."
+
+
+def finding(cells: Cells, found: Verdicts, question: Question) -> str:
+    verdict, bound, tolerance = str(found.verdict[0]), found.bound[0], found.tolerance[0]
+    opening = verdict.replace("_", " ").capitalize()
+    if verdict in FAULTS:
+        return f"{opening}. {_worst_cell(cells, verdict, question)}"
+    if verdict == "calibrated":
+        return (
+            f"{opening}. On average the scores are within {bound:.2g} of the true rate, "
+            f"and the tolerance is {tolerance:.2g}."
+        )
+    if cells.units[0] < FEWEST_UNITS - 1e-6:
+        return f"{opening}. There are under {FEWEST_UNITS} independent cases, so a fault of any size could hide."
+    return (
+        f"{opening}. No fault is shown, but an average error as large as {bound:.2g} could hide "
+        f"in these rows, and the tolerance is {tolerance:.2g}."
+    )
+
+
+def next_step(verdict: str | None, informative: bool, auroc: float, units: float) -> str:
+    if verdict == "inconclusive":
+        return "More independent cases would settle it: four times as many halves the noise."
+    if not informative and units < 300 and auroc > 0.6:
+        return "These cases are too few to show that the score ranks them. Gather more before fitting a calibrator."
+    if not informative:
+        backwards = " It ranks backwards: check which class is positive." if auroc < 0.4 else ""
+        return (
+            "Higher scores are not shown to be any more often right, so rescaling gives only the "
+            f"base rate. Only retraining, with another target, adds information.{backwards}"
+        )
+    if verdict == "calibrated":
+        return f"Read the scores as probabilities (AUROC {auroc:.2f}). To pick a cutoff, use calibrant threshold."
+    if verdict is None:
+        return f"It ranks the cases (AUROC {auroc:.2f}), so calibrant calibrate can turn it into a probability."
+    if auroc < 0.65:
+        return (
+            f"Its ranking is weak (AUROC {auroc:.2f}). calibrant calibrate can make it honest, "
+            "but only retraining makes it sharp."
+        )
+    return f"Its ranking is sound (AUROC {auroc:.2f}), so rescaling should mend it: calibrant calibrate."

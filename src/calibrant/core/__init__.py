@@ -1,0 +1,1 @@
+"""Input checks, errors, and the fits that metrics and calibrators share."""

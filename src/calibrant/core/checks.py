@@ -1,0 +1,208 @@
+"""The one validator: whatever users pass becomes a checked array, or an error with its place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, get_args
+
+import numpy as np
+
+from calibrant.core import limits
+from calibrant.core.arrays import Array
+from calibrant.core.columns import Scale
+from calibrant.core.errors import InputError, listing, shorten
+
+HUGE = 1e100  # squares and sums of anything smaller stay finite
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where values came from, so that an error can point at the file and line."""
+
+    place: Callable[[int], str] | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def name(self, role: str) -> str:
+        return f'"{shorten(self.names[role])}"' if role in self.names else f"the {role}"
+
+    def option(self, name: str, value: str = "") -> str:
+        flag = f"--{name} {value}".strip()
+        return flag if self.place else f'{name}="{value}" ({flag} in the CLI)'
+
+    def refuse(
+        self, role: str, values: Any, bad: Array, rule: str = "", advice: str = ""
+    ) -> NoReturn:
+        """Raise for the first bad row. Without a rule, the fault is that the value is missing."""
+        rows = np.flatnonzero(bad if bad.ndim == 1 else bad.any(axis=1))
+        row = int(rows[0])
+        value = values[row] if bad.ndim == 1 else values[row][bad[row]][0]
+        shown = f'"{shorten(value)}"' if isinstance(value, str) else f"{value:.12g}" if rule else ""
+        fault = f"is {shown}, but {rule}" if rule else "is missing or NaN"
+        where = self.place(row) if self.place else f"Row {row:,} (counting from 0)"
+        many = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
+        raise InputError(f"{where}: {self.name(role)} {fault}{many}.\n{advice}".strip())
+
+
+ARRAYS = Origin()
+
+
+def to_numpy(values: Any, role: str) -> Array:
+    """A list or a NumPy, polars, pandas or torch array, with no copy where none is needed."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()  # NumPy has no bfloat16
+    if np.ma.is_masked(values):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of the {role} differ in length.") from error
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"The {role} needs one value a row, or one a class; its shape is {array.shape}."
+        )
+    if not array.size:
+        raise InputError(f"The {role} is empty: there are no rows.")
+    limits.at_most(len(array), limits.ROWS, "rows")
+    limits.at_most(array.size, limits.SCORES, "values")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def numbers(values: Any, role: str) -> Array:
+    array = to_numpy(values, role)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind not in "OUST":
+        raise InputError(f"The {role} must hold real numbers, not {array.dtype}.")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        advice = " For named classes, pass y == positive_class." if role == "label" else ""
+        raise InputError(f"The {role} must hold numbers: {shorten(error, 90)}.{advice}") from error
+
+
+def same_length(**arrays: Array | None) -> None:
+    lengths = {role: len(array) for role, array in arrays.items() if array is not None}
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"the {role} has {length:,}" for role, length in lengths.items())
+        raise InputError(f"The inputs must have the same number of rows, but {sizes}.")
+
+
+def one_of(value: object, allowed: Any, name: str) -> None:
+    if value not in get_args(allowed):
+        raise InputError(f"{name} must be one of {listing(get_args(allowed))}, not {value!r}.")
+
+
+def between(value: float, low: float, high: float, name: str) -> None:
+    if not low < value < high:
+        raise InputError(f"{name} must lie strictly between {low:g} and {high:g}, not {value}.")
+
+
+def in_range(
+    values: Array, low: float, high: float, role: str, origin: Origin, rule: str, advice: str = ""
+) -> Array:
+    if low <= float(values.min()) and float(values.max()) <= high:  # NaN fails both
+        return values
+    values = values.astype(np.float64)
+    if (missing := np.isnan(values)).any():
+        drop = "Pass --drop-missing" if origin.place else "Remove them (--drop-missing in the CLI)"
+        origin.refuse(role, values, missing, advice=f"{drop} to leave such rows out.")
+    origin.refuse(role, values, (values < low) | (values > high), rule, advice)
+
+
+def vector(values: Any, role: str) -> Array:
+    array = numbers(values, role)
+    if array.ndim != 1:
+        raise InputError(f"The {role} needs one value a row; its shape is {array.shape}.")
+    return array.astype(np.float64, copy=False)
+
+
+def finite(values: Any, role: str, origin: Origin = ARRAYS) -> Array:
+    return in_range(vector(values, role), -HUGE, HUGE, role, origin, "it must be finite")
+
+
+def scores(values: Any, scale: Scale, origin: Origin = ARRAYS) -> Array:
+    """One float64 score a row, or one score a class in the precision that it came in."""
+    one_of(scale, Scale, "scale")
+    array = numbers(values, "score")
+    if array.ndim == 1 or array.dtype not in (np.float32, np.float64):
+        array = array.astype(np.float64, copy=False)
+    if array.ndim == 2:
+        limits.at_most(array.shape[1], limits.CLASSES, "classes")
+    if scale != "probability":
+        return in_range(array, -HUGE, HUGE, "score", origin, "a score must be finite")
+    advice = (
+        f"If these are logits or heatmap peaks, pass {origin.option('scale', 'logit')} or "
+        f"{origin.option('scale', 'raw')}. Percentages need their % sign."
+    )
+    in_range(array, 0, 1, "score", origin, "a probability lies in [0, 1]", advice)
+    if array.ndim == 2:
+        _sums_to_one(array, "sum of the scores", origin, advice)
+    return array
+
+
+def _sums_to_one(matrix: Array, role: str, origin: Origin, advice: str = "") -> None:
+    total = matrix.sum(axis=1, dtype=np.float64)
+    slack = min(0.1, 0.005 * matrix.shape[1]) + 1e-6  # what rounding to two decimals can lose
+    if (bad := np.abs(total - 1) > slack).any():
+        origin.refuse(role, total, bad, "the classes' probabilities add up to 1", advice)
+
+
+def outcomes(values: Any, origin: Origin = ARRAYS) -> Array:
+    advice = "To name the positive class, pass --positive VALUE." if origin.place else ""
+    rule = "it must be 0, 1 or a soft label between them"
+    return in_range(vector(values, "label"), 0, 1, "label", origin, rule, advice)
+
+
+def class_labels(values: Any, classes: int, origin: Origin = ARRAYS) -> Array:
+    """Class numbers from 0, or a row of soft labels for each case."""
+    array = numbers(values, "label")
+    if array.ndim == 2:
+        if array.shape[1] != classes:
+            raise InputError(f"There are {classes} scores a row but {array.shape[1]} soft labels.")
+        array = array.astype(np.float64, copy=False)
+        in_range(array, 0, 1, "label", origin, "a soft label lies in [0, 1]")
+        _sums_to_one(array, "sum of the labels", origin)
+        return array / array.sum(axis=1, keepdims=True)
+    rule = f"with {classes} scores a row, a class is a whole number from 0 to {classes - 1}"
+    whole = in_range(array, 0, classes - 1, "label", origin, rule).astype(np.intp)
+    if (bad := whole != array).any():
+        origin.refuse("label", array, bad, rule)
+    return whole
+
+
+def weights(values: Any, origin: Origin = ARRAYS) -> Array | None:
+    """Weights rescaled to a mean of 1."""
+    if values is None:
+        return None
+    rule = "a weight is finite and not negative"
+    array = in_range(vector(values, "weight"), 0, np.finfo(float).max, "weight", origin, rule)
+    if not (top := array.max()):
+        raise InputError(f"Every value of {origin.name('weight')} is 0.")
+    array = array / top
+    array /= array.mean()
+    return array
+
+
+def categories(values: Any, role: str, origin: Origin = ARRAYS) -> tuple[Array, Array]:
+    """A number from 0 for each row, and the sorted distinct values that the numbers stand for."""
+    array = to_numpy(values, role)
+    if array.ndim != 1:
+        raise InputError(f"The {role} needs one value a row; its shape is {array.shape}.")
+    if array.dtype.kind in "iu" and int(array.max()) - int(array.min()) < 4 * len(array):
+        offset = array.astype(np.int64, copy=False) - array.min().astype(np.int64)
+        seen = np.bincount(offset) > 0
+        return (np.cumsum(seen) - 1)[offset], np.flatnonzero(seen) + int(array.min())
+    if array.dtype.kind == "O":
+        text = array.astype(np.dtypes.StringDType())
+        missing = np.equal(array, np.array(None)) if "<NA>" not in text else text == "<NA>"
+        missing = missing | (text == "nan") | (text == "NaT")
+        array = text
+    else:
+        missing = array != array
+    if missing.any():
+        origin.refuse(role, array, missing)
+    names, codes = np.unique(array, return_inverse=True)
+    return codes, names

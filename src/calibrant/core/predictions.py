@@ -1,0 +1,196 @@
+"""Checked predictions: what every reader produces and every analysis takes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from calibrant.core import checks
+from calibrant.core.arrays import Array, as_probability, at_label, blocks, dot, part, weighted
+from calibrant.core.checks import ARRAYS, Origin
+from calibrant.core.columns import Question, Scale
+from calibrant.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The full scores of a multiclass model."""
+
+    scores: Array
+    labels: Array
+    predicted: Array
+    names: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One score and one outcome in [0, 1] a row.
+
+    For several classes these are the top class's score and whether that class is right.
+    """
+
+    score: Array
+    outcome: Array
+    scale: Scale = "probability"
+    question: Question = "positive"
+    weight: Array | None = None
+    group: Array | None = None
+    classes: Classes | None = None
+
+    @classmethod
+    def check(
+        cls,
+        y_true: Any,
+        y_score: Any,
+        *,
+        scale: Scale = "probability",
+        question: Question | None = None,
+        weights: Any = None,
+        groups: Any = None,
+        class_names: tuple[str, ...] | None = None,
+        origin: Origin = ARRAYS,
+    ) -> Self:
+        score = checks.scores(y_score, scale, origin)
+        several = score.ndim == 2
+        question = question or ("multiclass" if several else "positive")
+        checks.one_of(question, Question, "question")
+        if several != (question == "multiclass"):
+            need = "one score a row" if several else "a score for each class"
+            raise InputError(f'question="{question}" needs {need}; the shape is {score.shape}.')
+        if several:
+            truth = checks.class_labels(y_true, score.shape[1], origin)
+        else:
+            truth = checks.outcomes(y_true, origin)
+        weight = checks.weights(weights, origin)
+        group = (
+            None
+            if groups is None
+            else _in_order_seen(checks.categories(groups, "group", origin)[0])
+        )
+        checks.same_length(label=truth, score=score, weight=weight, group=group)
+        if not several:
+            return cls(score, truth, scale, question, weight, group)
+        top, predicted = _top_class(score, scale)
+        right = predicted == truth if truth.ndim == 1 else at_label(truth, predicted)
+        classes = Classes(score, truth, predicted, class_names)
+        return cls(top, right.astype(np.float64), scale, question, weight, group, classes)
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def take(self, rows: Array | slice) -> Self:
+        classes = self.classes and Classes(
+            self.classes.scores[rows],
+            self.classes.labels[rows],
+            self.classes.predicted[rows],
+            self.classes.names,
+        )
+        return replace(
+            self,
+            score=self.score[rows],
+            outcome=self.outcome[rows],
+            weight=part(self.weight, rows),
+            group=part(self.group, rows),
+            classes=classes,
+        )
+
+    def rescored(self, score: Array, scale: Scale = "probability") -> Self:
+        """The same cases with new scores, such as a calibrator's."""
+        if self.classes is None:
+            return replace(self, score=score, scale=scale)
+        again = self.check(self.truth, score, scale=scale, class_names=self.classes.names)
+        return replace(again, weight=self.weight, group=self.group)
+
+    @property
+    def given(self) -> Array:
+        """The scores as the model gave them: one a row, or one a class."""
+        return self.classes.scores if self.classes else self.score
+
+    @property
+    def truth(self) -> Array:
+        """The labels that go with `given`."""
+        return self.classes.labels if self.classes else self.outcome
+
+    @cached_property
+    def probability(self) -> Array:
+        require_probability(self.scale)
+        return as_probability(self.score, self.scale)
+
+    @cached_property
+    def total(self) -> float:
+        return float(len(self) if self.weight is None else self.weight.sum())
+
+    def mean(self, values: Array) -> float:
+        if self.weight is None:
+            return float(values.mean(dtype=np.float64))
+        if not self.total:
+            return np.nan
+        # A weightless row counts for nothing, even if its value is infinite.
+        return dot(np.where(self.weight > 0, values, 0.0), self.weight) / self.total
+
+    def by_unit(self, values: Array) -> Array:
+        """Weighted sums over each independent unit: a group, or else a row."""
+        values = weighted(values, self.weight)
+        return values if self.group is None else np.bincount(self.group, values)
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """Kish's count: how many equal rows would be as precise."""
+        if self.weight is None:
+            return float(len(self))
+        return self.total**2 / dot(self.weight, self.weight)
+
+    @cached_property
+    def effective_units(self) -> float:
+        if self.group is None:
+            return self.effective_rows
+        sizes = np.bincount(self.group, self.weight).astype(np.float64)
+        return self.total**2 / dot(sizes, sizes)
+
+    def folds(self, count: int, seed: int) -> Array:
+        """A fold number for each row, at random, with groups kept whole."""
+        checks.between(seed, -1, np.inf, "seed")
+        if self.group is None:
+            return _dealt(len(self), count, seed)
+        used = np.bincount(self.group) > 0
+        return _dealt(int(used.sum()), count, seed)[np.cumsum(used) - 1][self.group]
+
+
+def _in_order_seen(codes: Array) -> Array:
+    """Renumber groups by their first row, so that how their names are spelled cannot matter."""
+    first = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    is_first = np.zeros(len(codes), dtype=bool)
+    is_first[first] = True
+    return (np.cumsum(is_first)[first] - 1)[codes]
+
+
+def _dealt(units: int, count: int, seed: int) -> Array:
+    """Deal units at random to folds of equal size."""
+    rng = np.random.default_rng(seed)
+    if units > 100_000:  # chance alone keeps this many equal, at a tenth of the cost
+        return rng.integers(count, size=units, dtype=np.uint8)
+    return rng.permutation(units) % count
+
+
+def require_probability(scale: Scale) -> None:
+    if scale == "raw":
+        raise InputError(
+            "A raw score claims no probability, so it has no calibration error. "
+            "Rank it with auroc, or fit a calibrator first."
+        )
+
+
+def _top_class(scores: Array, scale: Scale) -> tuple[Array, Array]:
+    """The top class's score and number. Logits give its log-odds, which never saturate."""
+    predicted = scores.argmax(axis=1)
+    top = at_label(scores, predicted).astype(np.float64)
+    if scale == "logit":
+        for rows in blocks(*scores.shape):
+            others = scores[rows].astype(np.float64)
+            others[np.arange(len(others)), predicted[rows]] = -np.inf
+            second = others.max(axis=1)
+            others -= second[:, None]
+            top[rows] -= second + np.log(np.exp(others, out=others).sum(axis=1))
+    return top, predicted

@@ -1,0 +1,1 @@
+"""Runnable examples of a study on your own network and images."""

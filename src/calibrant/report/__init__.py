@@ -1,0 +1,1 @@
+"""Results as pages, and pages as terminal text, HTML or Markdown."""

@@ -1,0 +1,77 @@
+"""A page: the conclusion first, then tables and plots. It holds plain text, never markup."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from calibrant.core.errors import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    frame: pl.DataFrame
+    caption: str = ""
+    brief: bool = True
+    """Whether the terminal shows it too."""
+
+    def head(self) -> list[str]:
+        return [printable(name) for name in self.frame.columns]
+
+    def rows(self, most: int) -> list[list[str]]:
+        return [[cell(value) for value in row] for row in self.frame.head(most).rows()]
+
+    def more(self, most: int) -> str:
+        rest = self.frame.height - most
+        return f"{rest:,} more rows are in the --json output." if rest > 0 else ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    draw: "Callable[[Axes], object] | bytes"
+    """What to draw, or a PNG that is already drawn."""
+    size: tuple[float, float] = (5.0, 4.6)
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    lead: Sequence[str]
+    blocks: Sequence[Table | Plot | str] = ()
+    """A string is a heading."""
+    notes: Sequence[str] = ()
+    verdict: str | None = None
+
+    @property
+    def plots(self) -> list[Plot]:
+        return [block for block in self.blocks if isinstance(block, Plot)]
+
+    @property
+    def brief_tables(self) -> list[Table]:
+        return [b for b in self.blocks if isinstance(b, Table) and b.brief and b.frame.height]
+
+
+def cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        if 100 <= abs(value) < 1e9:
+            return f"{value:,.1f}"
+        return f"{value:.4f}" if abs(value) < 1e-12 or 5e-4 <= abs(value) < 100 else f"{value:.2g}"
+    return printable(str(value))[:200]
+
+
+def span(ends: tuple[float, float] | None) -> str:
+    return "" if ends is None or math.isnan(ends[0]) else f"{cell(ends[0])} to {cell(ends[1])}"

@@ -1,0 +1,163 @@
+"""The audit's plots. Each draws on the axes that it is given."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from calibrant.analysis.reliability import reliability as reliability_table
+from calibrant.core.arrays import as_probability
+from calibrant.core.columns import Question, Scale
+from calibrant.core.isotonic import Steps
+from calibrant.core.predictions import Predictions
+from calibrant.metrics.ranking import risk_curve
+from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, label, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TICKS = np.arange(6) / 5
+STRIP = 0.17  # the height of the histogram under a reliability plot
+
+
+def _unit_square(
+    ax: "Axes", question: Question, kind: str, subject: str = "", strip: float = 0
+) -> None:
+    ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02 - strip, 1.02), xticks=TICKS, yticks=TICKS)
+    positive = question == "positive"
+    axis = "Positive-class probability" if positive else "Confidence in the prediction"
+    label(
+        ax,
+        f"{kind}: {subject or axis.lower()}",
+        axis,
+        "Share positive" if positive else "Share right",
+    )
+
+
+def reliability(ax: "Axes", bins: pl.DataFrame, question: Question, subject: str = "") -> None:
+    """Observed against claimed, over the band of a calibrated model and a histogram of scores."""
+    _unit_square(ax, question, "Reliability", subject, STRIP + 0.03)
+    floor = -0.02 - STRIP - 0.03
+    edges = np.append(bins["low"].to_numpy(), 1)
+    heights = STRIP * bins["share"].to_numpy() / bins["share"].to_numpy().max()
+    ax.stairs(
+        floor + heights,
+        edges,
+        baseline=floor,
+        fill=True,
+        color=GREY,
+        alpha=0.55,
+        label="Where the scores lie",
+    )
+    used = bins.drop_nulls("observed")
+    claimed, few = used["mean_score"].to_numpy(), bins.height <= 30
+    low, high = used["band_low"].to_numpy() - 0.003, used["band_high"].to_numpy() + 0.003
+    ax.vlines(
+        claimed, low, high, color="#a9c6e4", lw=8 if few else 2, label="95% range if calibrated"
+    )
+    ax.plot(
+        claimed,
+        used["observed"].to_numpy(),
+        "o-",
+        color=ORANGE,
+        ms=5 if few else 2,
+        lw=1.4,
+        label="Observed",
+    )
+    crowded = ((used["mean_score"] < 0.5) & (used["observed"] > 0.75)).any()
+    legend(ax, "center right" if crowded else "upper left")
+
+
+def overlay(ax: "Axes", sides: Mapping[str, Predictions], bins: int) -> None:
+    _unit_square(ax, next(iter(sides.values())).question, "Reliability")
+    for i, (name, side) in enumerate(sides.items()):
+        if side.scale != "raw":
+            used = reliability_table(side, bins)[0].drop_nulls("observed")
+            x, y, colour = (
+                used["mean_score"].to_numpy(),
+                used["observed"].to_numpy(),
+                COLOURS[i % len(COLOURS)],
+            )
+            ax.plot(x, y, color=colour, lw=1.4, marker="o", ms=3, label=name)
+            ax.scatter(x, y, 250 * used["share"].to_numpy(), color=colour, alpha=0.35, lw=0)
+    legend(ax)
+
+
+def corp(ax: "Axes", steps: Steps, scale: Scale, question: Question) -> None:
+    scores = np.stack([steps.low, steps.high], 1).ravel()
+    if scale == "raw":
+        label(
+            ax,
+            "CORP curve: raw score",
+            "Raw score",
+            "Share positive" if question == "positive" else "Share right",
+        )
+        ax.set_ylim(-0.02, 1.02)
+    else:
+        _unit_square(ax, question, "CORP curve")
+        scores = as_probability(scores, scale)
+    ax.plot(
+        scores,
+        np.repeat(steps.rate, 2),
+        color=BLUE,
+        lw=1.6,
+        marker="o" if len(steps.rate) < 4 else "",
+    )
+
+
+def risk_coverage(ax: "Axes", predictions: Predictions) -> None:
+    coverage, risk = risk_curve(predictions)
+    shown = np.unique(np.linspace(len(risk) // 200, len(risk) - 1, 400).astype(int))
+    ax.plot(coverage[shown], risk[shown], color=BLUE, marker="o" if len(shown) < 20 else "")
+    ax.set(xlim=(0, 1.02), ylim=(0, None))
+    label(
+        ax,
+        "Risk against coverage",
+        "Share kept, most confident first",
+        "Share wrong among those kept",
+    )
+
+
+def tolerances(ax: "Axes", curve: pl.DataFrame, within: float, best: float) -> None:
+    ax.plot(curve["within"].to_numpy(), curve["ece"].to_numpy(), color=BLUE)
+    ax.axvline(within, color=GREY, ls="--", lw=1, label=f"Asked for: {within:.3g}")
+    ax.axvline(best, color=ORANGE, lw=1, label=f"Best calibrated: {best:.3g}")
+    ax.set_xscale("log", base=2)
+    ticks = within * 2.0 ** np.arange(-3, 4)
+    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    ax.set_ylim(0, None)
+    label(ax, "Calibration at other tolerances", "Right means an error under", "ECE")
+    legend(ax, "best")
+
+
+def coverage(ax: "Axes", curve: pl.DataFrame, level: float, observed: float) -> None:
+    gaussian = "level" in curve.columns
+    x = curve["level" if gaussian else "factor"].to_numpy()
+    if gaussian:
+        ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--", label="Honest")
+    else:
+        ax.axhline(level, color=GREY, lw=1, ls="--", label="Claimed")
+        ax.set_xscale("log", base=2)
+        ax.set_xticks(x[::4], [f"{tick:g}" for tick in x[::4]])
+    ax.plot(x, curve["coverage"].to_numpy(), color=BLUE, label="Observed")
+    ax.plot([level if gaussian else 1], [observed], "o", color=ORANGE, label="As audited")
+    ax.set_ylim(0, 1.02)
+    label(
+        ax,
+        "Coverage of the intervals",
+        "Claimed level" if gaussian else "Factor on each width",
+        "Share that hold the truth",
+    )
+    legend(ax, "best")
+
+
+def precision(ax: "Axes", curve: pl.DataFrame, target: float, kept: float) -> None:
+    if kept:
+        ax.axvspan(0, kept, color=PALE, label="Kept")
+    ax.plot(curve["kept"].to_numpy(), curve["precision"].to_numpy(), color=BLUE, label="Observed")
+    ax.axhline(target, color=ORANGE, lw=1, label="Asked for")
+    ax.set_xlim(0, 1)
+    label(ax, "Precision as the cutoff falls", "Share of predictions kept", "Precision")
+    legend(ax, "lower left")

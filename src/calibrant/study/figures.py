@@ -1,0 +1,154 @@
+"""One network's figures. Its predictions go down the same road as a user's file."""
+
+import numpy as np
+import polars as pl
+import torch
+
+from calibrant import metrics
+from calibrant.analysis import selection
+from calibrant.analysis.audit import Audit
+from calibrant.analysis.coverage import audit_ranges
+from calibrant.analysis.intervals import standard_error
+from calibrant.calibrators import Calibrator
+from calibrant.conf.schema import Eval
+from calibrant.core.arrays import Array, sigmoid
+from calibrant.core.columns import Columns
+from calibrant.core.errors import FitError
+from calibrant.core.evidence import Evidence
+from calibrant.core.predictions import Predictions
+from calibrant.core.ranges import Ranges
+from calibrant.readers import from_frame
+from calibrant.training.ideal import Observer, realised
+from calibrant.training.settings import Job
+
+Figures = dict[str, float]
+CALIBRATORS = ("temperature", "platt", "beta", "isotonic")
+SCORES = ("ece", "brier", "log_loss", "auroc")
+CLIP = 0.05
+
+
+def evidence_of(table: pl.DataFrame, within: float, name: str) -> Evidence:
+    columns = Columns(score="logit", scale="logit", error="error", within=within, visible="visible")
+    return from_frame(table, columns, f"the predictions of {name}").evidence
+
+
+def scored(prefix: str, rows: Predictions | None, bins: int) -> Figures:
+    if rows is None:
+        return {f"{prefix}/{name}": np.nan for name in SCORES}
+    given = rows.outcome, rows.score
+    options = {"ece": {"bins": bins}}
+    return {
+        f"{prefix}/{n}": getattr(metrics, n)(*given, scale=rows.scale, **options.get(n, {}))
+        for n in SCORES
+    }
+
+
+def audited(found: Audit, table: pl.DataFrame) -> Figures:
+    rows, visible = found.evidence.predictions, table["visible"].to_numpy()
+    error = table["error"].to_numpy().astype(np.float64)
+
+    def mean(values: Array) -> float:
+        return float(values.mean()) if len(values) else np.nan
+
+    some = visible.any()
+    figures = {
+        "good_rate": mean(rows.outcome),
+        "median_error_visible": float(np.median(error[visible])) if some else np.nan,
+        "mean_error_removed": mean(error[~visible]),
+        "confidence_visible": mean(rows.probability[visible]),
+        "confidence_removed": mean(rows.probability[~visible]),
+        "auroc_visible": metrics.auroc(rows.outcome[visible], rows.score[visible], scale="logit")
+        if some
+        else np.nan,
+    }
+    assert found.questions and found.questions.best_within
+    others = {line["question"]: line for line in found.questions.table.to_dicts()}
+    return (
+        found.metrics
+        | figures
+        | {
+            "best_within": found.questions.best_within,
+            "present/ece": others["present"]["ece"],
+            "visible/ece": others["visible"]["ece"],
+            "visible/auroc": others["visible"]["auroc"] or np.nan,
+        }
+    )
+
+
+def calibrated(
+    fitting: Predictions, test: Predictions, bins: int
+) -> tuple[Figures, dict[str, Calibrator], str]:
+    """Each calibrator's figures on the test set, the calibrators, and the method chosen."""
+    figures, fitted = scored("none", test, bins), {}
+    for method in CALIBRATORS:
+        try:
+            fitted[method] = selection.fit(method, fitting)
+            fitted[method].columns_ = ["logit"]
+        except FitError:  # a saturated head may have no temperature
+            pass
+        figures |= scored(
+            method, selection.applied(fitted[method], test) if method in fitted else None, bins
+        )
+    chosen = selection.choose(fitting).method
+    figures |= {f"calibrated/{name}": figures[f"{chosen}/{name}"] for name in SCORES}
+    return {k: v for k, v in figures.items() if not k.startswith("none/")}, fitted, chosen
+
+
+def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: float) -> Figures:
+    seen = table.head(len(observer.visible))
+    position = torch.tensor(seen.select("x", "y").to_numpy())
+    error, visible = (
+        torch.tensor(seen["error"].to_numpy()),
+        torch.tensor(seen["visible"].to_numpy()).float(),
+    )
+    ideal = observer.expectation(job.variant, position, job.recipe.target).double().numpy()
+    target = realised(job.variant, error, visible, job.recipe.target).double().numpy()
+    head = sigmoid(seen["logit"].to_numpy())
+    excess = (head - target) ** 2 - (ideal - target) ** 2
+    return {
+        "ideal/distance": float(np.abs(head - ideal).mean()),
+        "ideal/excess_brier": float(excess.mean()),
+        "ideal/excess_brier_error": standard_error(
+            Predictions(head, target), excess - excess.mean()
+        ),
+        "ideal/auroc": metrics.auroc(error < within, observer.hit(position, within)),
+    }
+
+
+def of_intervals(table: pl.DataFrame) -> Figures:
+    """The `spread` head's 90% intervals along x."""
+    ranges = Ranges.check(table["true_x"], {"mean": table["x"], "std": table["std"]}, None)
+    found = audit_ranges(ranges).metrics
+    return {f"interval/{name}": found[name] for name in ("coverage", "factor")}
+
+
+def of_overfitting(training: Predictions, test: Predictions, bins: int) -> Figures:
+    """Two tempting fixes that do not work: fitting on the training images, and clipping."""
+    return (
+        {
+            "train/good_rate": training.mean(training.outcome),
+            "train/confidence": training.mean(training.probability),
+        }
+        | scored("fitted_on_train", selection.applied(selection.fit("platt", training), test), bins)
+        | scored("clipped", test.rescored(test.probability.clip(CLIP, 1 - CLIP)), bins)
+    )
+
+
+def during_training(history: dict[str, torch.Tensor], settings: Eval) -> list[dict[str, float]]:
+    if "probe_step" not in history:
+        return []
+    probes = zip(
+        history["probe_step"].tolist(),
+        history["probe_logit"],
+        history["probe_error"] < settings.good_within,
+        strict=True,
+    )
+    return [
+        {
+            "step": step,
+            "confidence": float(logit.sigmoid().mean()),
+            "good_rate": float(good.float().mean()),
+            "ece": metrics.ece(good, logit, scale="logit", bins=settings.bins),
+        }
+        for step, logit, good in probes
+    ]

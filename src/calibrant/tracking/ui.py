@@ -1,0 +1,66 @@
+"""MLflow's own UI, opened on a runs table that already shows what matters."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from calibrant.core.children import LOOPBACK, Child, child, listen
+from calibrant.tracking import location
+from calibrant.tracking.tracker import Tracker
+
+VIEW = "calibrant"
+COLUMNS = [
+    "params.`variant`",
+    "params.`seed`",
+    "metrics.`ece`",
+    "metrics.`auroc`",
+    "tags.`verdict`",
+]
+
+
+def runs_link(tracker: Tracker, base: str) -> str:
+    """The table hides metrics and children by default, so a saved view comes with the link."""
+    latest = tracker.client.search_runs([tracker.experiment], max_results=200)
+    parents = dict.fromkeys(
+        filter(None, (run.data.tags.get("mlflow.parentRunId") for run in latest)), True
+    )
+    # MLflow does not document this format. A browser test guards it.
+    view = {"selectedColumns": COLUMNS, "runsExpanded": dict(list(parents.items())[:20])}
+    tracker.client.set_experiment_tag(
+        tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
+    )
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"{base.rstrip('/')}/#/experiments/{tracker.experiment}/runs?{query}"
+
+
+@contextmanager
+def serving(tracker: Tracker, port: int) -> Iterator[tuple[Child, str]]:
+    """The server, once it answers, and the link to open."""
+    with listen(port) as probe:
+        port = probe.getsockname()[1]
+    # Its background jobs and extra workers would take gigabytes, and serve no purpose here.
+    env = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_BACKEND_STORE_URI": location.tracking_uri(tracker.store),
+    }
+    arguments = [
+        "server",
+        "--host",
+        LOOPBACK,
+        "--port",
+        port,
+        "--workers",
+        1,
+        "--no-serve-artifacts",
+    ]
+    arguments += ["--default-artifact-root", location.artifacts_uri(tracker.store)]
+    log = tracker.store.folder("logs") / "mlflow.log"
+    with child("MLflow's server", f"{__name__}:_main", arguments, env=env, log=log) as server:
+        server.wait_until_serving(port, "/health")
+        yield server, runs_link(tracker, f"http://{LOOPBACK}:{port}")
+
+
+def _main(*arguments: str) -> None:
+    from mlflow.cli import cli
+
+    cli(list(arguments))
