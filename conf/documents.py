@@ -40,6 +40,8 @@ def parse(text: str | bytes, source: str) -> Any:
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         return None if root is None else value(root)
+    except InputError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: this is not valid YAML: {error.problem}.") from error

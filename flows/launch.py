@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from calibrant.conf.schema import Config, Study
 from calibrant.core import progress
+from calibrant.core.startup import importing
 from calibrant.core.store import Store
 from calibrant.flows.options import Options, Outcome
 from calibrant.flows.server import prefect_api
@@ -26,7 +27,8 @@ def run(config: Config, options: Options | None = None) -> Outcome:
     store = Store(options.store)
     progress.stage("Starting")
     with prefect_api(store) as ready:
-        flow = flow_for(config)  # these imports take seconds, as the server's start does
+        with importing():  # this takes seconds, as the server's start does
+            flow = flow_for(config)
         if isinstance(config, Study):
             from calibrant.study.planning import check
 

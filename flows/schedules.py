@@ -62,7 +62,7 @@ def add(
     name: str, config: Config, options: Options, when: CronSchedule | IntervalSchedule, pool: str
 ) -> None:
     """A schedule of the same name is replaced."""
-    flow = flow_for(config)
+    flow, own_code = flow_for(config), config.kind == "study" and config.uses_own_code
     with get_client(sync_client=True) as client:
         try:
             local = client.read_work_pool(pool).type == "process"
@@ -87,16 +87,10 @@ def add(
             schedules=[DeploymentScheduleCreate(schedule=when)],
             work_pool_name=pool,
             # A worker would start in a temporary folder, where a user's own modules are not.
-            job_variables={"working_dir": str(Path.cwd())}
-            if local and _needs_folder(config)
-            else {},
+            job_variables={"working_dir": str(Path.cwd())} if local and own_code else {},
             concurrency_limit=1,
             concurrency_options=ConcurrencyOptions(collision_strategy="CANCEL_NEW"),
         )
-
-
-def _needs_folder(config: Config) -> bool:
-    return config.kind == "study" and bool(config.data.source or ":" in config.train.network)
 
 
 def _deployments() -> list[Any]:

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from calibrant.core.children import LOOPBACK, Child, child, listen
 from calibrant.core.errors import CalibrantError
 from calibrant.core.privacy import default_environment, without_password
+from calibrant.core.startup import importing
 from calibrant.core.store import Store
 
 
@@ -94,18 +95,20 @@ def _environment(store: Store, port: int) -> dict[str, str]:
 
 
 def _main(root: str, fd: str, kind: str) -> None:
-    import uvicorn
-    from prefect.server.api.server import create_app
-    from prefect.server.database import provide_database_interface
-    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    with importing():
+        import uvicorn
+        from prefect.server.api.server import create_app
+        from prefect.server.database import provide_database_interface
+        from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+        app = create_app(ephemeral=kind == "bare", final=True)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])
 
     store = Store(root)
 
     async def serve() -> None:
         with store.migrating(store.folder("prefect") / "prefect.db"):
             await provide_database_interface().create_db()
-        app = create_app(ephemeral=kind == "bare", final=True)
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])
         config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=600)
         await uvicorn.Server(config).serve([socket.socket(fileno=int(fd))])
 

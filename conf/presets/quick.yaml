@@ -2,6 +2,6 @@ description: The same study on the filter network, in seconds
 train:
   network: filter
   steps: 300
-  rate: 0.1
+  rate: 0.2
 eval:
   ideal_images: 0

@@ -1,5 +1,6 @@
 """An audit of a file, as the command and the flow both run it."""
 
+import shlex
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -49,7 +50,10 @@ def audit_file(
     if intervals == IntervalColumns():
         evidence = read(file, columns, by=by).evidence
         found = audit(evidence, bins=bins, binning=binning, tolerance=tolerance, seed=seed)
-        return Audited(found, audit_page(found, display_name(file), by))
+        command = shlex.join(
+            ["calibrant", "calibrate", file, *columns.as_flags(), "--out", "cal.json"]
+        )
+        return Audited(found, audit_page(found, display_name(file), by, command))
     if by:
         raise InputError("--by does not apply to intervals.")
     coverage = audit_ranges(read_ranges(file, columns, intervals), tolerance=tolerance, seed=seed)

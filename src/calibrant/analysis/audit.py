@@ -51,6 +51,10 @@ class Audit:
         return self.questions.behaves_like if self.questions else None
 
     @property
+    def needs_calibrator(self) -> bool:
+        return self.informative and (self.verdict is None or self.verdict in FAULTS)
+
+    @property
     def faulty_slices(self) -> int:
         return int(self.slices["verdict"].is_in(FAULTS).sum()) if "verdict" in self.slices else 0
 

@@ -11,6 +11,7 @@ from calibrant.core.ranking import run_starts
 Interval = tuple[float, float]
 TAIL = 0.025
 Z = 1.959964
+FEW_EVENTS = 10
 UNDEFINED = (np.nan, np.nan)
 
 
@@ -43,13 +44,17 @@ def _bounded(
     units = predictions.effective_units
     if units < 2:
         return 0.0, top
+    mean = min(1.0, max(0.0, value / top))
     variance = _sum_of_squares(predictions.by_unit(influence)) / predictions.total**2
     if predictions.group is not None:
         alone = _sum_of_squares(weighted(influence, predictions.weight)) / predictions.total**2
         most = predictions.effective_rows / units
-        cases /= np.clip(variance / alone, 1, max(1, most)) if alone > 1e-24 else most
+        seen = np.clip(variance / alone, 1, max(1, most)) if alone > 1e-24 else most
+        # With few large values in the sample, the data say little about how they cluster.
+        doubt = FEW_EVENTS / (FEW_EVENTS + cases * min(mean, 1 - mean))
+        cases /= seen + doubt * (most - seen)
         variance *= units / (units - 1) * (critical_value(units, TAIL) / Z) ** 2
-    mean = min(1.0, max(0.0, value / top))
+    cases /= predictions.size_skew
     square = min(mean, cases * variance / top**2 + mean**2)
 
     def end(extreme: int, level: float) -> float:

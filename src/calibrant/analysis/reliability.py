@@ -63,6 +63,7 @@ def reliability(
 def as_confidence(predictions: Predictions) -> Predictions:
     """A positive-class probability, read as confidence in the class that it predicts."""
     confidence = np.maximum(predictions.probability, 1 - predictions.probability)
+    confidence = confidence.clip(np.nextafter(0.5, 1))  # or exactly 0.5 would get a bin of its own
     return replace(
         predictions.rescored(confidence), outcome=right_rows(predictions), question="correct"
     )

@@ -43,13 +43,17 @@ def finding(cells: Cells, found: Verdicts, question: Question) -> str:
         return f"{opening}. {_worst_cell(cells, verdict, question)}"
     if verdict == "calibrated":
         return (
-            f"{opening}. On average the scores are within {bound:.2g} of the true rate, "
+            f"{opening}. On average the scores are within {bound:.3g} of the true rate, "
             f"and the tolerance is {tolerance:.2g}."
         )
     if cells.units[0] < FEWEST_UNITS - 1e-6:
         return f"{opening}. There are under {FEWEST_UNITS} independent cases, so a fault of any size could hide."
+    if not tolerance:
+        return (
+            f"{opening}. Every score claims certainty, which no sample can show. Set a tolerance."
+        )
     return (
-        f"{opening}. No fault is shown, but an average error as large as {bound:.2g} could hide "
+        f"{opening}. No fault is shown, but an average error as large as {bound:.3g} could hide "
         f"in these rows, and the tolerance is {tolerance:.2g}."
     )
 
@@ -66,12 +70,12 @@ def next_step(verdict: str | None, informative: bool, auroc: float, units: float
             f"base rate. Only retraining, with another target, adds information.{backwards}"
         )
     if verdict == "calibrated":
-        return f"Read the scores as probabilities (AUROC {auroc:.2f}). To pick a cutoff, use calibrant threshold."
+        return f"Read the scores as probabilities. Their ranking has AUROC {auroc:.2f}."
     if verdict is None:
-        return f"It ranks the cases (AUROC {auroc:.2f}), so calibrant calibrate can turn it into a probability."
+        return f"It ranks the cases (AUROC {auroc:.2f}), so a calibrator can make it a probability."
     if auroc < 0.65:
         return (
-            f"Its ranking is weak (AUROC {auroc:.2f}). calibrant calibrate can make it honest, "
+            f"Its ranking is weak (AUROC {auroc:.2f}). Rescaling can make it honest, "
             "but only retraining makes it sharp."
         )
-    return f"Its ranking is sound (AUROC {auroc:.2f}), so rescaling should mend it: calibrant calibrate."
+    return f"Its ranking is sound (AUROC {auroc:.2f}), so rescaling should mend it."

@@ -1,6 +1,6 @@
 """The column options, declared once for every command and for audit configurations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 Scale = Literal["probability", "logit", "raw"]
@@ -55,6 +55,14 @@ class Columns:
     """COCO: each keypoint's OKS sigma, separated by commas, for a custom skeleton."""
     max_detections: int | None = None
     """COCO: detections kept for each image and class. By default 100 boxes or 20 poses."""
+
+    def as_flags(self) -> list[str]:
+        """These options as they would be typed."""
+        words = []
+        for option in fields(self):
+            if (value := getattr(self, option.name)) != option.default:
+                words += [f"--{option.name.replace('_', '-')}"] + [str(value)] * (value is not True)
+        return words
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -142,11 +142,22 @@ class Predictions:
         return self.total**2 / dot(self.weight, self.weight)
 
     @cached_property
-    def effective_units(self) -> float:
+    def _unit_weights(self) -> Array | None:
         if self.group is None:
-            return self.effective_rows
-        sizes = np.bincount(self.group, self.weight).astype(np.float64)
-        return self.total**2 / dot(sizes, sizes)
+            return self.weight
+        return np.bincount(self.group, self.weight).astype(np.float64)
+
+    @cached_property
+    def effective_units(self) -> float:
+        sizes = self._unit_weights
+        return float(len(self)) if sizes is None else self.total**2 / dot(sizes, sizes)
+
+    @cached_property
+    def size_skew(self) -> float:
+        """How much heavier the units that dominate the noise are than Kish's count assumes."""
+        if (sizes := self._unit_weights) is None:
+            return 1.0
+        return dot(sizes * sizes, sizes) * self.total / dot(sizes, sizes) ** 2
 
     def folds(self, count: int, seed: int) -> Array:
         """A fold number for each row, at random, with groups kept whole."""

@@ -25,7 +25,9 @@ def label(ax: "Axes", title: str, x: str, y: str) -> None:
 
 
 def legend(ax: "Axes", place: str = "upper left") -> None:
-    for text in ax.legend(loc=place, frameon=False, fontsize=9).get_texts():  # type: ignore[call-overload]
+    for text in ax.legend(
+        loc=place, frameon=False, fontsize=8.5, handlelength=1.2, markerscale=1.2
+    ).get_texts():  # type: ignore[call-overload]
         text.set_parse_math(False)
 
 

@@ -49,6 +49,8 @@ class Page:
     """A string is a heading."""
     notes: Sequence[str] = ()
     verdict: str | None = None
+    command: str = ""
+    """What to run next."""
 
     @property
     def plots(self) -> list[Plot]:

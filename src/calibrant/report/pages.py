@@ -65,11 +65,11 @@ def _figures(
     return pl.DataFrame(table)
 
 
-def audit_plots(found: Audit, subject: str = "") -> list[Plot]:
+def audit_plots(found: Audit) -> list[Plot]:
     predictions, question = found.evidence.predictions, found.question
     drawn = []
     if predictions.scale != "raw":
-        draw = partial(plots.reliability, bins=found.bins, question=question, subject=subject)
+        draw = partial(plots.reliability, bins=found.bins, question=question)
         drawn.append(Plot("reliability", S_SHAPE if question == "positive" else BELOW, draw))
         if question == "positive":
             drawn.append(
@@ -97,7 +97,10 @@ def audit_plots(found: Audit, subject: str = "") -> list[Plot]:
 
 
 def audit_page(
-    found: Audit, source: str = "Audit", by: str | None = None, subject: str = ""
+    found: Audit,
+    source: str = "Audit",
+    by: str | None = None,
+    command: str = "calibrant.calibrate(...)",
 ) -> Page:
     lead, tables = [found.finding, found.next_step], []
     if asked := found.questions:
@@ -128,7 +131,7 @@ def audit_page(
         f"{source}: {count(found.rows, 'row')}, {ASKED[found.question]}",
         lead,
         [
-            *audit_plots(found, subject),
+            *audit_plots(found),
             Table("Figures", _figures(HEADLINE, {"value": found.metrics}, found.intervals)),
             *tables,
             Table("More figures", _figures(rest, {"value": found.metrics}), brief=False),
@@ -141,6 +144,7 @@ def audit_page(
         ],
         found.notes,
         found.verdict,
+        command * found.needs_calibrator,
     )
 
 

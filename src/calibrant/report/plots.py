@@ -49,14 +49,12 @@ def reliability(ax: "Axes", bins: pl.DataFrame, question: Question, subject: str
         fill=True,
         color=GREY,
         alpha=0.55,
-        label="Where the scores lie",
+        label="Scores",
     )
     used = bins.drop_nulls("observed")
     claimed, few = used["mean_score"].to_numpy(), bins.height <= 30
     low, high = used["band_low"].to_numpy() - 0.003, used["band_high"].to_numpy() + 0.003
-    ax.vlines(
-        claimed, low, high, color="#a9c6e4", lw=8 if few else 2, label="95% range if calibrated"
-    )
+    ax.vlines(claimed, low, high, color="#a9c6e4", lw=8 if few else 2, label="95% if calibrated")
     ax.plot(
         claimed,
         used["observed"].to_numpy(),

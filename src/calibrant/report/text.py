@@ -26,6 +26,8 @@ def show(page: Page, console: Console) -> None:
                 printable(paragraph), f"bold {colour}".removesuffix(" none") if number == 0 else ""
             )
         )
+    if page.command:
+        console.print(Text(f"  {printable(page.command)}", "cyan"), soft_wrap=True)
     for table in page.brief_tables:
         rows = table.rows(MOST_ROWS)
         grid = RichTable(

@@ -18,7 +18,7 @@ def check(study: Study, *, local: bool) -> None:
     for job in {(job.recipe, job.variant): job for job in jobs}.values():
         if local:
             devices.uses_gpu(job.recipe.train, torch.cuda.device_count())
-        if job.recipe.data.source or ":" in job.recipe.train.network:
+        if job.recipe.uses_own_code:
             trainer.check(job)
 
 

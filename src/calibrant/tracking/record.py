@@ -1,6 +1,6 @@
 """What one MLflow run holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,6 @@ class Record:
         blocks = [
             self.add_plot(block) if isinstance(block, Plot) else block for block in page.blocks
         ]
-        drawn = Page(page.title, page.lead, blocks, page.notes, page.verdict)
+        drawn = replace(page, blocks=blocks)
         write_text(self.path("report.html"), html(drawn))
         return drawn

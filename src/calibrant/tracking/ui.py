@@ -20,12 +20,10 @@ COLUMNS = [
 
 def runs_link(tracker: Tracker, base: str) -> str:
     """The table hides metrics and children by default, so a saved view comes with the link."""
-    latest = tracker.client.search_runs([tracker.experiment], max_results=200)
-    parents = dict.fromkeys(
-        filter(None, (run.data.tags.get("mlflow.parentRunId") for run in latest)), True
-    )
-    # MLflow does not document this format. A browser test guards it.
-    view = {"selectedColumns": COLUMNS, "runsExpanded": dict(list(parents.items())[:20])}
+    # MLflow does not document this format, so a browser test guards it. Any order but the start
+    # time's unfolds the children.
+    view = {"selectedColumns": COLUMNS, "orderByKey": "attributes.end_time", "orderByAsc": False}
+    view["columnWidths"] = dict.fromkeys(COLUMNS, 95)
     tracker.client.set_experiment_tag(
         tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
     )

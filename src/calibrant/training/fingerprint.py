@@ -44,7 +44,7 @@ def _network_code(name: str) -> list[Path]:
 
 def _own_parts(recipe: Recipe, seed: int) -> Iterable[bytes]:
     """What a user's code contributes. Hashing what it yields also covers the files it reads."""
-    if ":" in recipe.train.network:
+    if recipe.train.is_own:
         yield from sorted(path.read_bytes() for path in _network_code(recipe.train.network))
         yield from _bytes_of(build(recipe.train, seed).state_dict().values())
     if recipe.data.source:

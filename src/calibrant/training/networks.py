@@ -69,12 +69,12 @@ class Filter(nn.Module):
             response = (strips @ band).view(len(images), -1)
             peak = response.max(1).values
             # The floor keeps far cells from becoming denormal numbers, which are very slow.
-            mass = (response - peak[:, None]).clamp(min=-40).exp()
+            mass = (response - peak.detach()[:, None]).clamp(min=-40).exp()
             total = mass.sum(1)
             moments = mass @ self.moments / total[:, None]
             offset = moments[:, :2]
             spread = (moments[:, 2] - offset.square().sum(1)).clamp(min=1e-2).sqrt()
-            shape = torch.stack([peak / 8, (peak + total.log()) / 8, spread / 4], 1)
+            shape = torch.stack([peak / 8, (peak.detach() + total.log()) / 8, spread / 4], 1)
             return CENTRE + offset, self.head(shape - 1)
 
 

@@ -90,6 +90,10 @@ class Train(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto takes bfloat16 where the hardware has it."""
 
+    @property
+    def is_own(self) -> bool:
+        return ":" in self.network
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         for name in ("width", "depth", "batch_norm"):
@@ -102,6 +106,10 @@ class Recipe(Settings):
     data: Data = Data()
     target: Target = Target()
     train: Train = Train()
+
+    @property
+    def uses_own_code(self) -> bool:
+        return bool(self.data.source) or self.train.is_own
 
 
 class Job(NamedTuple):

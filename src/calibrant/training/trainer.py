@@ -1,6 +1,5 @@
 """The one trainer, for CPU and CUDA."""
 
-import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -15,8 +14,9 @@ from calibrant.core.errors import InputError
 from calibrant.training import devices
 from calibrant.training.data import CPU, Batch, batches, held_out
 from calibrant.training.networks import as_outputs, build, global_generator
+from calibrant.training.optimiser import Adam, learning_rate
 from calibrant.training.plugins import blaming
-from calibrant.training.settings import Job, Train
+from calibrant.training.settings import Job
 from calibrant.training.stacks import AtOnce, InTurn, Stack, seeds_of
 from calibrant.training.variants import HEADS
 from calibrant.training.watch import Watch
@@ -42,16 +42,6 @@ class Failed:
 
 Progress = Callable[[int], None]
 """Takes the number of network-steps just done."""
-
-
-def learning_rate(train: Train, step: int) -> float:
-    """One cycle: up from a 25th of the peak over a tenth of the steps, then down, by cosines."""
-    turn, start = 0.1 * train.steps - 1, train.rate / 25
-    if step < turn:
-        floor, phase = start, 1 - step / turn
-    else:
-        floor, phase = start / 1e4, (step - turn) / max(1, train.steps - 1 - turn)
-    return floor + (train.rate - floor) * (1 + math.cos(math.pi * phase)) / 2
 
 
 def check(job: Job) -> bool:
@@ -106,6 +96,8 @@ def train_on(
 
 
 def _can_stack(job: Job, device: torch.device) -> bool:
+    if not job.recipe.train.is_own:
+        return True
     stack = AtOnce([job], [build(job.recipe.train, job.seed).to(device)], bfloat16=False)
     try:
         stack.backward(next(batches(job.recipe, job.seed, device, 1)))
@@ -122,19 +114,15 @@ def _train(
     bfloat16 = devices.uses_bfloat16(train, device)
     networks = [build(train, job.seed).to(device) for job in jobs]
     stack: Stack = (AtOnce if at_once else InTurn)(jobs, networks, bfloat16)
-    rate = torch.zeros((), device=device)
-    adam = torch.optim.AdamW(
-        stack.parameters, rate, weight_decay=train.weight_decay, fused=True, capturable=on_gpu
-    )
+    adam = Adam(stack.parameters, train.weight_decay)
 
     def update(batch: Batch) -> Tensor:
-        adam.zero_grad()
         found = stack.backward(batch)
         adam.step()
         return found
 
-    builtin = ":" not in train.network  # only these are known never to wait for the host
-    step_once = _replayed(update) if on_gpu and builtin else update
+    # Only the built-in networks are known never to wait for the host, which a graph forbids.
+    step_once = _replayed(update) if on_gpu and not train.is_own else update
     ahead = 1
     if on_gpu and not recipe.data.source:
         # A fixed length keeps a seed's images the same whatever else is in the stack.
@@ -144,7 +132,7 @@ def _train(
     for step in range(train.steps):
         if step % ahead == 0:
             drawn = [torch.stack(same, 1) for same in zip(*map(next, feeds), strict=True)]
-        rate.fill_(learning_rate(train, step))
+        adam.rate.fill_(learning_rate(train, step))
         done = watch.add(step + 1, step_once(Batch._make(t[step % ahead] for t in drawn)), stack)
         if done:
             progress(done * len(jobs))
