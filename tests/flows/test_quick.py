@@ -146,5 +146,5 @@ def test_the_ui_opens_on_the_runs_with_their_ece_and_compares_two(quick, browser
             page.screenshot(path=tmp_path / "runs.png")
             page.get_by_role("button", name="Compare", exact=True).click()
             page.get_by_text("Comparing 2 Runs").first.wait_for()
-            page.get_by_text("platt/ece").first.wait_for()
+            page.get_by_role("link", name=run.info.run_id).first.wait_for()
             page.screenshot(path=tmp_path / "comparison.png", full_page=True)

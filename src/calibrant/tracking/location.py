@@ -7,12 +7,13 @@ from pathlib import Path
 
 from calibrant.core.store import Store
 
-_PATH_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
 HOME_TAG = "calibrant.artifacts"
 
 
@@ -39,7 +40,7 @@ def follow_move(store: Store) -> None:
     with closing(sqlite3.connect(database(store), timeout=60)) as connection, connection:
         homes = "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?"
         for (old,) in connection.execute(homes, (HOME_TAG, new)).fetchall():
-            for table, column in _PATH_COLUMNS.items():
+            for table, column in _PATH_COLUMNS:
                 connection.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                     f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",

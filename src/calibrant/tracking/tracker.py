@@ -186,9 +186,9 @@ class Tracker:
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
-            version = self.client.create_model_version(
-                name, model_uri, run_id, model_id=model_uri.removeprefix("models:/")
-            )
+            # Given the model's URI, the registry would look for it under the global tracking URI.
+            model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
+            version = self.client.create_model_version(name, model.artifact_location, run_id, model_id=model.model_id)
         return f"models:/{name}/{version.version}"
 
     def previous(self, schedule: str) -> Run | None:

@@ -23,7 +23,6 @@ def runs_link(tracker: Tracker, base: str) -> str:
     # MLflow does not document this format, so a browser test guards it. Any order but the start
     # time's unfolds the children.
     view = {"selectedColumns": COLUMNS, "orderByKey": "attributes.end_time", "orderByAsc": False}
-    view["columnWidths"] = dict.fromkeys(COLUMNS, 95)
     tracker.client.set_experiment_tag(
         tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
     )
