@@ -103,22 +103,26 @@ def comparison(runs: int, rows: int) -> dict[str, float]:
 
 def main(runs: int) -> None:
     print(
-        "| Strength | Rows | `none` | Change in true log loss × rows | Lowered in |\n|---|---|---|---|---|"
+        "| Strength | Rows | `none` | Change in true log loss × rows | Lowered in "
+        "|\n|---|---|---|---|---|"
     )
     for strength, rows in [(1, 200), (1, 1_000), (1, 10_000), (2, 1_000), (0.5, 1_000)]:
         found = selection(runs, rows, strength)
         print(
-            f"| {strength} | {rows:,} | {found['none']:.1%} | {found['change']:+.2f} | {found['lowered']:.1%} |",
+            f"| {strength} | {rows:,} | {found['none']:.1%} | {found['change']:+.2f} | "
+            f"{found['lowered']:.1%} |",
             flush=True,
         )
     print(
-        "\n| Chance of being right | Rows | Promise broken | Kept | Kept by MAPIE |\n|---|---|---|---|---|"
+        "\n| Chance of being right | Rows | Promise broken | Kept | Kept by MAPIE "
+        "|\n|---|---|---|---|---|"
     )
     for shape in SHAPES:
         for rows in (1_000, 10_000):
             found = independent(runs, rows, shape)
             print(
-                f"| {shape} | {rows:,} | {found['broken']:.1%} | {found['kept']:.1%} | {found['mapie']:.1%} |",
+                f"| {shape} | {rows:,} | {found['broken']:.1%} | {found['kept']:.1%} | "
+                f"{found['mapie']:.1%} |",
                 flush=True,
             )
     print("\n| Groups | True precision | 0.9 certified in |\n|---|---|---|")

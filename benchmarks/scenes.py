@@ -9,7 +9,7 @@ import numpy as np
 def write_scenes(
     folder: Path, images: int, detections: int, classes: int, *, poses: bool = False, seed: int = 0
 ) -> tuple[Path, Path]:
-    """Returns the results and the annotations. Each image has 7 objects and `detections` results."""
+    """The results and the annotations. Each image has 7 objects and `detections` results."""
     rng, annotations, results = np.random.default_rng(seed), [], []
     for image in range(1, images + 1):
         boxes = np.hstack([rng.uniform(0, 300, (7, 2)), rng.uniform(10, 200, (7, 2))]).round()

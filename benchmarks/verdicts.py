@@ -132,7 +132,8 @@ def power(runs: int, case: str) -> float:
 def main(runs: int) -> None:
     print(f"Worst of the score distributions ({', '.join(SCORES)}), {runs} runs each.\n")
     print(
-        "| Sample | False alarms | ECE covered | Brier covered | AUROC covered |\n|---|---|---|---|---|"
+        "| Sample | False alarms | ECE covered | Brier covered | AUROC covered "
+        "|\n|---|---|---|---|---|"
     )
     for size, dependence in [*product(ROWS, [None]), *product(GROUPS, DEPENDENCE)]:
         found = {

@@ -29,7 +29,8 @@ def parse(text: str | bytes, source: str) -> Any:
                     raise InputError(f"{where}: a key must be a plain name.")
                 if key.value in mapping:
                     raise InputError(
-                        f'{source}, line {key.start_mark.line + 1}: the key "{shorten(key.value)}" is repeated.'
+                        f"{source}, line {key.start_mark.line + 1}: "
+                        f'the key "{shorten(key.value)}" is repeated.'
                     )
                 mapping[key.value] = value(item)
             return mapping

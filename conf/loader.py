@@ -166,7 +166,8 @@ def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
             raise InputError(f"{shorten(key)} needs a value.")
         if len(values) > 1 and not axes:
             raise InputError(
-                f"{shorten(argument)} has several values. Write {key}=[{shorten(text)}] for a list, or use calibrant sweep."
+                f"{shorten(argument)} has several values. "
+                f"Write {key}=[{shorten(text)}] for a list, or use calibrant sweep."
             )
         sweep.pop(key, None)
         (sweep if len(values) > 1 else flat)[key] = values if len(values) > 1 else values[0]

@@ -1,4 +1,4 @@
-"""Schedules, as Prefect deployments on a work pool. Prefect's database keeps them across restarts."""
+"""Schedules, as Prefect deployments on a work pool. Prefect's database keeps them."""
 
 import asyncio
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
-from prefect.client.schemas.objects import ConcurrencyOptions
+from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.utilities.callables import parameter_schema
@@ -89,7 +89,9 @@ def add(
             # A worker would start in a temporary folder, where a user's own modules are not.
             job_variables={"working_dir": str(Path.cwd())} if local and own_code else {},
             concurrency_limit=1,
-            concurrency_options=ConcurrencyOptions(collision_strategy="CANCEL_NEW"),
+            concurrency_options=ConcurrencyOptions(
+                collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+            ),
         )
 
 
@@ -122,7 +124,8 @@ def remove(name: str) -> None:
     known = {deployment.name: deployment.id for deployment in _deployments()}
     if name not in known:
         raise InputError(
-            f'There is no schedule "{name}".{suggest(name, known)} There are: {listing(known) or "none"}.'
+            f'There is no schedule "{name}".{suggest(name, known)} There are: '
+            f"{listing(known) or 'none'}."
         )
     with get_client(sync_client=True) as client:
         client.delete_deployment(known[name])

@@ -20,7 +20,7 @@ from calibrant.core.store import Store
 
 @contextmanager
 def prefect_api(store: Store, port: int | None = None) -> Iterator[Callable[[], str]]:
-    """Yields a function that waits for the API and returns its URL, so that work can go on meanwhile.
+    """Yields a function that waits for the API and returns its URL. Work can go on meanwhile.
 
     With a `port`, the server has its UI and its scheduler. Without, it only records runs.
     """

@@ -47,8 +47,8 @@ def _local() -> Iterator[Workers]:
 
 @contextmanager
 def _dask(address: str) -> Iterator[Workers]:
-    import dask
-    from prefect_dask import DaskTaskRunner
+    from dask.base import annotate
+    from prefect_dask.task_runners import DaskTaskRunner
 
     with ExitStack() as stack:
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"timeout": 10}))
@@ -65,7 +65,7 @@ def _dask(address: str) -> Iterator[Workers]:
             return [worker for worker in everyone if worker["resources"].get("GPU") or not gpu]
 
         def submit(parameters: dict[str, Any], gpu: bool) -> PrefectFuture[Any]:
-            with dask.annotate(**({"resources": {"GPU": 1}} if gpu else {})):
+            with annotate(**({"resources": {"GPU": 1}} if gpu else {})):
                 return runner.submit(train_stack, parameters)
 
         elsewhere = any(

@@ -42,7 +42,7 @@ def serve(address: str, host: str, port: str, cpus: str) -> None:
                     host=host, port=int(port), dashboard=False, dashboard_address=f"{LOOPBACK}:0"
                 )
                 target = (await stack.enter_async_context(scheduler)).address
-            # A nanny restarts its worker if it dies. Dask's memory limit would only pause it for ever.
+            # A nanny restarts its worker if it dies. A memory limit would pause it for ever.
             nannies = [
                 Nanny(
                     target,

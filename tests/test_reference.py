@@ -18,7 +18,8 @@ CROWDPOSE_SIGMAS = ".079,.079,.072,.072,.062,.062,.107,.107,.087,.087,.089,.089,
         (f"birds_resnet50.csv {TOP} --bins 15", {"ece": "0.023535", "mce": "0.272882"}),
         (f"cifar10_resnet110.csv {TOP} --bins 15", {"ece": "0.047504", "mce": "0.295799"}),
         (
-            "cifar10_resnet20_logits.npy --label cifar10_resnet20_labels.npy --scale logit --bins 15",
+            "cifar10_resnet20_logits.npy --label cifar10_resnet20_labels.npy --scale "
+            "logit --bins 15",
             {"ece": "0.038959", "log_loss": "0.281522"},
         ),
         (
@@ -47,7 +48,8 @@ CROWDPOSE_SIGMAS = ".079,.079,.072,.072,.062,.062,.107,.107,.087,.087,.089,.089,
             {"ece": "0.007160", "brier": "0.208382"},
         ),
         (
-            "coco_faster_rcnn_matched.csv --score score --correct matched --group filename --bins 15",
+            "coco_faster_rcnn_matched.csv --score score --correct matched --group "
+            "filename --bins 15",
             {"ece": "0.190532"},
         ),
         (

@@ -134,7 +134,7 @@ def audit_errors(
     by: Any = None,
     **options: Any,
 ) -> AuditResult:
-    """Audit confidence that `error < within`, and say in `behaves_like` what the score really means.
+    """Audit confidence that `error < within`, and say what the score `behaves_like`.
 
     The other options are those of `audit`.
     """

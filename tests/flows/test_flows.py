@@ -82,7 +82,8 @@ def test_changed_code_or_data_changes_the_key(tmp_path, monkeypatch):
 
     (tmp_path / "own_helper.py").write_text("SCALE = 1")
     (tmp_path / "own_study.py").write_text(
-        "import numpy, own_helper\nfrom calibrant.examples import digits\nnetwork = digits.network\n"
+        "import numpy, own_helper\nfrom calibrant.examples import digits\nnetwork = "
+        "digits.network\n"
         "def images(count, rng, split):\n"
         "    inputs, *rest = digits.images(count, rng, split)\n"
         "    return inputs + numpy.load('offset.npy').item(), *rest\n"

@@ -173,7 +173,8 @@ from torch import nn
 class Net(nn.Module):
     def __init__(self, drop=0.0, branch=False):
         super().__init__()
-        self.layers, self.branch = nn.Sequential(nn.Flatten(), nn.Dropout(drop), nn.Linear(1024, 3)), branch
+        self.layers = nn.Sequential(nn.Flatten(), nn.Dropout(drop), nn.Linear(1024, 3))
+        self.branch = branch
     def forward(self, images):
         out = self.layers(images)
         if self.branch and out.sum() > 1e9:
@@ -202,7 +203,7 @@ def test_a_network_that_cannot_be_stacked_trains_alone_and_repeatably(tmp_path, 
 @pytest.mark.parametrize(
     ("name", "variant", "message"),
     [
-        ("own_networks:broken", "hit", r"own_networks.py, line 17\): ZeroDivision"),
+        ("own_networks:broken", "hit", r"own_networks.py, line 18\): ZeroDivision"),
         ("own_networks:dropuot", "hit", 'Did you mean "dropout"'),
         ("nowhere:net", "hit", "No module"),
         ("own_networks:dropout", "product", "2 score"),

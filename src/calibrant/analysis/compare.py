@@ -65,7 +65,7 @@ def _replicates(
     if alone:
         return found, np.zeros(len(METRICS))
     pseudo = count * whole - (count - 1) * found
-    # Noise inflates an absolute gap by an amount that falls as √n, of which the jackknife sees half.
+    # Noise inflates an absolute gap by an amount that falls as √n, and the jackknife sees half.
     return pseudo, 2 * (whole - pseudo.mean(0))
 
 
@@ -81,7 +81,8 @@ def compare(
     """When `paired`, row i of `a` and row i of `b` are the same case."""
     check_bins(bins)
     for cutoff in cutoffs:
-        checks.between(cutoff, *((-np.inf, np.inf) if a.scale == "raw" else (0, 1)), "The cutoff")
+        low, high = (-np.inf, np.inf) if a.scale == "raw" else (0, 1)
+        checks.between(cutoff, low, high, "The cutoff")
     if a.question != b.question:
         raise InputError(f"A answers the question {a.question} and B {b.question}.")
     if paired:

@@ -28,7 +28,7 @@ class Coverage:
     finding: str
     next_step: str
     metrics: dict[str, float]
-    """`factor` scales the widths to reach the level; `held_out_coverage` tests that on other rows."""
+    """`factor` scales widths to reach the level; `held_out_coverage` tests it on other rows."""
     intervals: dict[str, Interval]
     curve: pl.DataFrame
     """Coverage as the widths are scaled, and for a Gaussian the level that each width claims."""
@@ -92,7 +92,10 @@ def audit_ranges(ranges: Ranges, *, tolerance: float | None = None, seed: int = 
         )
         step = "No factor reaches the level on these rows."
     elif verdict in FAULTS:
-        step = f"Multiply each width by {factor:.3g}, about its centre. On held-out rows that covers {after:.1%}."
+        step = (
+            f"Multiply each width by {factor:.3g}, about its centre. "
+            f"On held-out rows that covers {after:.1%}."
+        )
     else:
         step = (
             "Use them as they are."

@@ -1,4 +1,4 @@
-"""95% intervals from each row's influence on a figure, summed within groups. Nothing is resampled."""
+"""95% intervals from each row's influence on a figure, summed within groups."""
 
 import numpy as np
 from scipy.special import betaincinv

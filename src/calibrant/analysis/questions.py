@@ -85,7 +85,10 @@ def _decide(table: pl.DataFrame, raw: bool) -> tuple[str, str]:
     if best["ece_high"] >= second["ece_low"]:
         pair = f"{best['question']} or {second['question']}"
         return "inconclusive", f"The data cannot tell whether the score means {pair}."
-    text = f'The score behaves like an answer to "{MEANINGS[best["question"]]}" (ECE {best["ece"]:.3f})'
+    text = (
+        f'The score behaves like an answer to "{MEANINGS[best["question"]]}" (ECE '
+        f"{best['ece']:.3f})"
+    )
     if best["question"] == "right":
         return "right", f"{text}."
     right = table.filter(question="right")["ece"][0]

@@ -183,7 +183,10 @@ def _finding(
             "No method helps beyond noise, so the calibrator leaves the probabilities as they are."
         )
     elif not gain:
-        text = f"{method.capitalize()} turns the raw score into a probability, with held-out ECE {new['ece']:.3f}."
+        text = (
+            f"{method.capitalize()} turns the raw score into a probability, "
+            f"with held-out ECE {new['ece']:.3f}."
+        )
     else:
         low, high = intervals["log_loss"]
         text = (

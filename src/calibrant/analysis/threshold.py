@@ -132,7 +132,8 @@ def threshold(predictions: Predictions, precision: float, *, confidence: float =
         cutoff, share, observed, _ = curve.filter("certified").row(-1)
         finding = (
             f"Keep score >= {cutoff!r}. That keeps {share:.1%} of the predictions, and with "
-            f"{100 * confidence:g}% confidence their precision is at least {precision:g} ({observed:.4f} here)."
+            f"{100 * confidence:g}% confidence their precision is at least {precision:g} "
+            f"({observed:.4f} here)."
         )
     else:
         unit = "rows" if rows.group is None else "groups"
@@ -148,8 +149,17 @@ def threshold(predictions: Predictions, precision: float, *, confidence: float =
 def _why_not(cases: Array, seen: Array, target: float, alpha: float, unit: str) -> str:
     needed = math.ceil(math.log(alpha) / math.log(target))
     if cases.max() < needed:
-        return f"{cases.max():,.0f} {unit} are too few; even faultless ones prove {target:g} only from {needed:,} up"
+        return (
+            f"{cases.max():,.0f} {unit} are too few; "
+            f"even faultless ones prove {target:g} only from {needed:,} up"
+        )
     best = seen[cases >= needed].max()
     if best <= target:
-        return f"precision is at most {best:.3f} wherever {needed:,} or more {unit} are kept, which is not above {target:g}"
-    return f"precision reaches {best:.3f}, but on too few {unit} to show that it is at least {target:g}. More {unit} may settle it"
+        return (
+            f"precision is at most {best:.3f} wherever {needed:,} or more {unit} are kept, "
+            f"which is not above {target:g}"
+        )
+    return (
+        f"precision reaches {best:.3f}, "
+        f"but on too few {unit} to show that it is at least {target:g}. More {unit} may settle it"
+    )

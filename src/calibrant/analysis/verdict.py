@@ -74,7 +74,7 @@ def _contrasts(cells: Cells) -> tuple[Array, Array]:
     contrasts[:, 2:-size] = np.cos(np.pi * WAVES[:, None] * rank[:, None])
     contrasts[:, -size:] = np.eye(size)
     # They add up to less than 1, which leaves room for the error of the normal approximation.
-    shares = [[0.25, 0.25], np.full(len(WAVES), 0.14 / len(WAVES)), np.full(size, 0.06 / size)]
+    shares = [np.full(2, 0.25), np.full(len(WAVES), 0.14 / len(WAVES)), np.full(size, 0.06 / size)]
     return contrasts, np.concatenate(shares)
 
 

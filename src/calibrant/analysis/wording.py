@@ -33,7 +33,10 @@ def _worst_cell(cells: Cells, verdict: str, question: Question) -> str:
     low, high = (max(0.0, (seen + room / 2 + sign * reach) / (1 + room)) for sign in (-1, 1))
     event = "the event happens" if question == "positive" else "it is right"
     n = _digits(says, seen)
-    return f"Where the model says {says:.{n}f} {event} {seen:.{n}f} of the time ({low:.{n}f} to {high:.{n}f})."
+    return (
+        f"Where the model says {says:.{n}f} {event} {seen:.{n}f} of the time ({low:.{n}f} to "
+        f"{high:.{n}f})."
+    )
 
 
 def finding(cells: Cells, found: Verdicts, question: Question) -> str:
@@ -47,7 +50,10 @@ def finding(cells: Cells, found: Verdicts, question: Question) -> str:
             f"and the tolerance is {tolerance:.2g}."
         )
     if cells.units[0] < FEWEST_UNITS - 1e-6:
-        return f"{opening}. There are under {FEWEST_UNITS} independent cases, so a fault of any size could hide."
+        return (
+            f"{opening}. There are under {FEWEST_UNITS} independent cases, "
+            "so a fault of any size could hide."
+        )
     if not tolerance:
         return (
             f"{opening}. Every score claims certainty, which no sample can show. Set a tolerance."
@@ -62,7 +68,10 @@ def next_step(verdict: str | None, informative: bool, auroc: float, units: float
     if verdict == "inconclusive":
         return "More independent cases would settle it: four times as many halves the noise."
     if not informative and units < 300 and auroc > 0.6:
-        return "These cases are too few to show that the score ranks them. Gather more before fitting a calibrator."
+        return (
+            "These cases are too few to show that the score ranks them. "
+            "Gather more before fitting a calibrator."
+        )
     if not informative:
         backwards = " It ranks backwards: check which class is positive." if auroc < 0.4 else ""
         return (

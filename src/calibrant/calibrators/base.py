@@ -18,7 +18,7 @@ VERSION = 1
 
 
 class Calibrator(ABC):
-    """After `fit`, each parameter is an attribute with a trailing underscore, as is `converged_`."""
+    """After `fit`, `converged_` and each parameter are attributes that end in an underscore."""
 
     method: ClassVar[str]
     shapes: ClassVar[dict[str, int]]  # each parameter's number of dimensions

@@ -1,6 +1,6 @@
 """Commands on users' own predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -351,4 +351,4 @@ def compare(
     gates.enforce(gates.tripped(conditions, found.gated()))
 
 
-COMMANDS = (audit, calibrate, apply, threshold, compare)
+COMMANDS: tuple[Callable[..., None], ...] = (audit, calibrate, apply, threshold, compare)

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
@@ -180,7 +181,8 @@ def schedule(
                 log=log,
             ) as running:
                 print(
-                    f"Serving. Runs and parameters are at {without_password(url).removesuffix('/api')}. Ctrl-C stops it.",
+                    "Serving. Runs and parameters are at "
+                    f"{without_password(url).removesuffix('/api')}. Ctrl-C stops it.",
                     file=sys.stderr,
                     flush=True,
                 )
@@ -221,4 +223,4 @@ def worker(
     interruptible(serve)
 
 
-COMMANDS = (ui, schedule, worker)
+COMMANDS: tuple[Callable[..., None], ...] = (ui, schedule, worker)

@@ -1,6 +1,7 @@
 """Commands that run and inspect studies."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -72,7 +73,10 @@ def sweep(
     points = expand(config)
     keys, missing = plan(points, Kept(Store()), fresh=fresh)
     counts = {"trained": 0, "to_train": len(missing), "reused": len(keys) - len(missing)}
-    total = f"{count(len(points), 'point')}: {count(len(missing), 'network')} to train, {counts['reused']:,} to reuse."
+    total = (
+        f"{count(len(points), 'point')}: {count(len(missing), 'network')} to train, "
+        f"{counts['reused']:,} to reuse."
+    )
     document = counts | {
         "points": [{"overrides": point.overrides, "variants": {}} for point in points]
     }
@@ -134,4 +138,4 @@ def networks(
     show(Page(str(store.root), [lead], [Table("Most recently used first", table)]), console())
 
 
-COMMANDS = (run, sweep, presets, config, networks)
+COMMANDS: tuple[Callable[..., None], ...] = (run, sweep, presets, config, networks)

@@ -46,7 +46,7 @@ class Gate(NamedTuple):
     limit: float | str
 
     def reason(self, figures: Mapping[str, Any]) -> str | None:
-        """Why this gate trips, if it does. A figure that is undefined or infinite always trips it."""
+        """Why this gate trips, if it does. An undefined or infinite figure always trips it."""
         value, text = figures.get(self.name), f"{self.name}{self.sign}{self.limit}"
         if value is None or (isinstance(value, float) and not math.isfinite(value)):
             return f"{text} ({self.name} is undefined or infinite)"

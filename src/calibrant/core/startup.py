@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Imports make a million lasting objects. Spare the garbage collector from ever visiting them."""
+    """Imports make a million lasting objects, which the garbage collector need never visit."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -52,7 +52,7 @@ class Store:
 
     @contextmanager
     def migrating(self, database: Path) -> Iterator[None]:
-        """Sole use of a SQLite file while it is set up. One that a crash left half-made is redone."""
+        """Sole use of a SQLite file while it is set up. One left half-made is redone."""
         unfinished = database.with_suffix(".unfinished")
         with self.lock(database.name):
             if unfinished.exists():

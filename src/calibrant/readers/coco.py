@@ -1,6 +1,7 @@
 """COCO results as a predictions table: a row for each box, pose or keypoint."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,8 @@ def _sigmas(columns: Columns, categories: Records, keypoints: int) -> Array:
     sigmas = PERSON_SIGMAS if given is None else checks.finite(given, "list of sigmas")
     if len(sigmas) != keypoints or sigmas.min() <= 0:
         raise InputError(
-            f"This skeleton has {keypoints} keypoints. Pass a positive OKS sigma for each with --sigmas."
+            f"This skeleton has {keypoints} keypoints. "
+            "Pass a positive OKS sigma for each with --sigmas."
         )
     return sigmas
 
@@ -99,7 +101,7 @@ def read_coco(path: str, columns: Columns) -> tuple[Table, Columns, list[str]]:
         f"beyond the top {most} of an image and class": ~matches.kept,
         "on crowds or unlabelled people, as COCO does": matches.ignored,
     }
-    shared = {"scale": columns.scale, "group": columns.group or "image"}
+    shared: dict[str, Any] = {"scale": columns.scale, "group": columns.group or "image"}
     if kind == "keypoint":
         assert points is not None and true_points is not None and sigmas is not None
         left_out["that match nobody, so that their keypoints have no truth"] = used & (
@@ -121,10 +123,10 @@ def read_coco(path: str, columns: Columns) -> tuple[Table, Columns, list[str]]:
             visible="visible",
             present="labelled",
             **shared,
-        )  # type: ignore[arg-type]
+        )
     else:
         frame = frame.filter(used)
-        meaning = Columns(score="score", correct="overlap" if columns.soft else "right", **shared)  # type: ignore[arg-type]
+        meaning = Columns(score="score", correct="overlap" if columns.soft else "right", **shared)
     notes = [
         f"Left out {count(int(rows.sum()), 'detection')} {why}."
         for why, rows in left_out.items()

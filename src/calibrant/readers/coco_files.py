@@ -1,4 +1,4 @@
-"""COCO results and annotations, checked so that a fault is named rather than raised from deep down."""
+"""COCO results and annotations, checked so that each fault is named with its place."""
 
 from dataclasses import dataclass
 from typing import Any

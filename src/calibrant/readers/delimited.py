@@ -131,7 +131,8 @@ def read_delimited(text: str, name: str, wanted: Sequence[str]) -> Table:
         row, count = int(ragged.argmax()), int(ragged.sum())
         many = f" ({count:,} such lines)" if count > 1 else ""
         raise InputError(
-            f"{name}, line {lines[row]:,}: {fields[row]} field(s), but the header has {named}{many}."
+            f"{name}, line {lines[row]:,}: {fields[row]} field(s), "
+            f"but the header has {named}{many}."
         )
     frame = frame[:, : len(header)]
     frame.columns = unique(header)

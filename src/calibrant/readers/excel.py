@@ -16,7 +16,8 @@ def read_excel(data: bytes, name: str, wanted: Sequence[str], sheet: str | None)
         return _read(fastexcel.read_excel(data), name, wanted, sheet)
     except fastexcel.FastExcelError as error:
         raise InputError(
-            f"{name} is neither a readable workbook nor a .npz file. If it is a zip archive, unpack it."
+            f"{name} is neither a readable workbook nor a .npz file. If it is a zip archive, "
+            "unpack it."
         ) from error
 
 

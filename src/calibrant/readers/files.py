@@ -7,7 +7,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -60,7 +60,7 @@ def _open(path: str) -> tuple[Path | bytes, bytes]:
         limits.at_most(
             Path(path).stat().st_size, limits.TEXT_BYTES, f"bytes in {path}", _USE_PARQUET
         )
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:  # noqa: PTH123
+    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
         data = bytearray()
         while block := stream.read(1 << 24):
@@ -104,7 +104,8 @@ def as_series(name: str, array: Array) -> pl.Series:
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim not in (1, 2) or array.dtype.kind not in "biufUS":
         raise InputError(
-            f'"{name}" must be a 1-D or 2-D array of numbers or text, not {array.dtype} {array.shape}.'
+            f'"{name}" must be a 1-D or 2-D array of numbers or text, '
+            f"not {array.dtype} {array.shape}."
         )
     limits.at_most(array.size, limits.SCORES, "values")
     if array.dtype.kind in "US":
@@ -218,7 +219,7 @@ def write_table(table: Table, path: Path) -> None:
         "\t" if ending == ".tsv" else "," if ending == ".csv" and separator in "\t " else separator
     )
     frame = table.frame
-    writers = {
+    writers: dict[str, Callable[[Any], object]] = {
         ".parquet": frame.write_parquet,
         **dict.fromkeys([".arrow", ".feather"], frame.write_ipc),
         **dict.fromkeys([".jsonl", ".ndjson"], frame.write_ndjson),

@@ -30,12 +30,16 @@ def outcome_of(table: Table, columns: Columns) -> tuple[Array, Question]:
         )
         if misspelt or (len(ours) > 1 and not ours & theirs):
             raise InputError(
-                f'{table.name}: "{columns.label}" and "{columns.predicted}" name the classes differently: '
+                f'{table.name}: "{columns.label}" and "{columns.predicted}" name the classes '
+                "differently: "
                 f"{listing(sorted(ours), 5)} against {listing(misspelt or sorted(theirs), 5)}."
             )
         return (label == predicted).to_numpy(), "correct"
     if columns.positive is None:
-        advice = "Name the positive class with --positive VALUE, or the predicted one with --predicted COL."
+        advice = (
+            "Name the positive class with --positive VALUE, "
+            "or the predicted one with --predicted COL."
+        )
         return table.numbers(table.column(columns.label), flags=True, advice=advice), "positive"
     label, positive = _classes(table, columns.label), class_name(columns.positive.strip())
     known = label.unique().sort().to_list()

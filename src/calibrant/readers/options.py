@@ -36,8 +36,10 @@ def check_options(columns: Columns) -> None:
             f"Pass only one of {' and '.join(outcome)}."
             if outcome
             else (
-                "Say what happened: --label COL (with --predicted COL if the score is confidence in a "
-                "prediction), --correct COL, --error COL --within X, or --truth FILE for COCO results."
+                "Say what happened: "
+                "--label COL (with --predicted COL if the score is confidence in a "
+                "prediction), --correct COL, --error COL --within X, "
+                "or --truth FILE for COCO results."
             )
         )
         raise InputError(choice)

@@ -127,13 +127,14 @@ def _interpret(table: Table, columns: Columns, by: str | None) -> Loaded:
         stray := given(columns, "predicted", "positive", "correct", "error", "true_xy")
     ):
         raise InputError(
-            f"{stray[0]} goes with one score, but --score gives {score.shape[1]}. For several, pass only --label."
+            f"{stray[0]} goes with one score, but --score gives {score.shape[1]}. "
+            "For several, pass only --label."
         )
     if score.ndim == 2:
         truth, classes = class_numbers(table, found["label"], found["score"])
         evidence = Evidence(Predictions.check(truth, score, class_names=classes, **options))
     elif columns.within is not None:
-        flags = {
+        flags: dict[str, Any] = {
             r: table.numbers(found[r][0], flags=True) for r in ("visible", "present") if r in found
         }
         evidence = Evidence.from_errors(

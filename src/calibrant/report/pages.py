@@ -191,7 +191,10 @@ def _decisions(effects: pl.DataFrame, sides: Sequence[str]) -> Table:
         frame = frame.with_columns(
             pl.col("predicted", "realised").cast(pl.Float64).round().cast(pl.Int64)
         )
-    caption = "Predicted and realised count the positives among the cases kept. Tied cases sit exactly on the boundary."
+    caption = (
+        "Predicted and realised count the positives among the cases kept. "
+        "Tied cases sit exactly on the boundary."
+    )
     return Table("What it does to decisions", frame, caption)
 
 
@@ -253,7 +256,8 @@ def comparison_page(found: Comparison, names: Sequence[str] = ("first", "second"
         partial(plots.overlay, sides=sides, bins=found.bins),
     )
     return Page(
-        f"A is {names[0]} and B is {names[1]}, {'paired by case' if found.paired else 'not paired'}",
+        f"A is {names[0]} and B is {names[1]}, "
+        f"{'paired by case' if found.paired else 'not paired'}",
         [found.finding],
         [
             *[plot] * (found.sides["a"].scale != "raw"),

@@ -65,17 +65,25 @@ def _meaning(networks: pl.DataFrame, within: float) -> list[str]:
         .sort("ece", maintain_order=True)
     )
     best, worst = means.row(0, named=True), means.row(-1, named=True)
-    claim = f"The {best['variant']} head is the closest to P(error under {within:g}), with ECE {best['ece']:.3f}."
+    claim = (
+        f"The {best['variant']} head is the closest to P(error under {within:g}), "
+        f"with ECE {best['ece']:.3f}."
+    )
     if means.height == 1:
         return [
-            f"The {best['variant']} head is off P(error under {within:g}) by {best['ece']:.3f} on average."
+            f"The {best['variant']} head is off P(error under {within:g}) by "
+            f"{best['ece']:.3f} on average."
         ]
     detail = f"The {worst['variant']} head is the furthest ({worst['ece']:.3f})"
     if worst["confidence_removed"] is not None:
-        detail += f": it says {worst['confidence_removed']:.2f} where the target was removed, against {best['confidence_removed']:.2f}"
+        detail += (
+            f": it says {worst['confidence_removed']:.2f} where the target was removed, "
+            f"against {best['confidence_removed']:.2f}"
+        )
     return [
         claim,
-        f"{detail}. A head learns the target that it is given, so that decides what its confidence means.",
+        f"{detail}. A head learns the target that it is given, "
+        "so that decides what its confidence means.",
     ]
 
 
@@ -84,7 +92,7 @@ def _prefixed(networks: pl.DataFrame, *prefixes: str) -> dict[str, str]:
 
 
 def _probe_plots(probes: pl.DataFrame) -> list[Plot]:
-    variants = probes["variant"].unique(maintain_order=True) if probes.height else []
+    variants = probes["variant"].unique(maintain_order=True).to_list() if probes.height else []
     return [
         Plot(
             f"training_{figure}_{variant}",
@@ -132,8 +140,10 @@ def study_page(
         Table(
             "What calibration can and cannot mend",
             mended,
-            "Fitted on the calibration images and scored on the test images. A low ECE is easy to reach, "
-            "since a constant can do it. The Brier score shows how much the calibrated confidence still tells.",
+            "Fitted on the calibration images and scored on the test images. "
+            "A low ECE is easy to reach, "
+            "since a constant can do it. "
+            "The Brier score shows how much the calibrated confidence still tells.",
             brief=False,
         ),
         Table(

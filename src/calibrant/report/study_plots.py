@@ -183,7 +183,7 @@ def dots(ax: "Axes", networks: pl.DataFrame, rows: str, figure: str) -> None:
 
 
 def during_training(ax: "Axes", probes: pl.DataFrame, variant: str, figure: str) -> None:
-    """Means over seeds on held-out images. Confidence is drawn with the good rate that it claims."""
+    """Means over seeds on held-out images. Confidence is drawn with the good rate."""
     for name, part, colour in _lines(probes.filter(variant=variant), "point")[: len(COLOURS)]:
         means = part.group_by("step", maintain_order=True).agg(
             pl.col(figure, *{"good_rate"} - {figure}).mean()

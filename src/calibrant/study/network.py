@@ -107,7 +107,7 @@ def evaluate(
     for name in ("confidence", "good_rate", "ece") if probes else ():
         record.curves[f"probe/{name}"] = [(int(probe["step"]), probe[name]) for probe in probes]
 
-    identity = {"variant": job.variant, "seed": job.seed}
+    identity: dict[str, Any] = {"variant": job.variant, "seed": job.seed}
     words = {
         "verdict": found.verdict,
         "informative": found.informative,

@@ -51,8 +51,10 @@ def sharpening_page(results: list[tuple[Audit, dict[str, Any]]]) -> Page:
     return Page(
         "Sharpening: calibrated probabilities, with their odds raised to a power",
         [
-            "AUROC and accuracy are the same at every strength, which is why the fault goes unseen.",
-            "The signed gaps show it: (−, +) is overconfident and (+, −) underconfident. A fitted temperature undoes it.",
+            "AUROC and accuracy are the same at every strength, "
+            "which is why the fault goes unseen.",
+            "The signed gaps show it: (−, +) is overconfident and (+, −) underconfident. "
+            "A fitted temperature undoes it.",
         ],
         [
             Table("Figures", table.rename({"temperature": "T"})),

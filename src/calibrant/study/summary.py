@@ -62,7 +62,7 @@ class Results:
 
     @cached_property
     def _by_point(self) -> list[dict[str, Any]]:
-        """For each point and variant: the verdict, each figure's mean, and its SD under `spread`."""
+        """For each point and variant: the verdict, the means, and their SDs under `spread`."""
         variants: dict[str, dict[str, Any]] = {point.label: {} for point in self.points}
         parts = self.networks.partition_by("point", "variant", as_dict=True) if self._rows else {}
         for (label, variant), part in parts.items():

@@ -1,4 +1,4 @@
-"""Where runs are tracked: the store's own SQLite file, unless MLFLOW_TRACKING_URI names a server."""
+"""Where runs are tracked: the store's SQLite file, unless MLFLOW_TRACKING_URI is set."""
 
 import os
 import sqlite3

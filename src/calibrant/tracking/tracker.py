@@ -188,7 +188,9 @@ class Tracker:
                     raise
             # Given the model's URI, the registry would look for it under the global tracking URI.
             model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
-            version = self.client.create_model_version(name, model.artifact_location, run_id, model_id=model.model_id)
+            version = self.client.create_model_version(
+                name, model.artifact_location, run_id, model_id=model.model_id
+            )
         return f"models:/{name}/{version.version}"
 
     def previous(self, schedule: str) -> Run | None:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-bench/bin
+
+.PHONY: install run test lint bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+run: install
+	$(BIN)/calibrant run $(ARGS)
+
+test: install
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv-bench/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-bench
+	$(PEERS)/python -m pip install --quiet -r benchmarks/peers.txt
+	touch $@
+
+bench: install .venv-bench/installed
+	PYTHONPATH=src $(PEERS)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/training.py --steps 400
+	$(BIN)/python benchmarks/pipeline.py quick overhead
