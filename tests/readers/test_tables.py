@@ -159,6 +159,11 @@ def test_faults_are_named_with_their_place(saved, content, message):
         rows_of(saved(content))
 
 
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1\xa0234,5", "１２３４.５"])
+def test_thousands_that_can_mean_only_one_thing(saved, number):
+    assert rows_of(saved(f"score;label\n{number};1\n7;0"), scale="raw")[0] == [1234.5, 7]
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}, {}]), allow_pickle=True)
     with pytest.raises(InputError, match="objects"):

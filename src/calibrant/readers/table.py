@@ -63,7 +63,7 @@ class Table:
         series = self.frame[name]
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
             raise InputError(f'{self.name}: "{name}" holds {series.dtype}, not single values.')
-        return series.cast(pl.String).str.strip_chars()
+        return series.cast(pl.String).str.normalize("NFKC").str.strip_chars()
 
     def missing(self, name: str, *, classes: bool = False) -> Array:
         series = self.frame[name]
@@ -102,6 +102,9 @@ class Table:
         return values.to_numpy()
 
     def _with_decimal_points(self, name: str, text: pl.Series) -> pl.Series:
+        for mark, point in ((",", r"\."), (r"\.", ","), (" ", "[.,]")):  # 1,234.5 can mean one thing
+            if (long := text.str.contains(rf"^[-+]?\d{{1,3}}({mark}\d{{3}})+{point}\d+$")).any():
+                text = text.str.replace_all(mark, "").zip_with(long.fill_null(False), text)
         comma = text.str.contains(r"^[-+]?\d*,\d+(e[-+]?\d+)?\s*%?$").fill_null(False)
         if not comma.any():
             return text
