@@ -15,6 +15,7 @@ import torch
 from plain_loop import train_plainly
 
 from calibrant import metrics
+from calibrant.core.arrays import cores
 from calibrant.training import data, devices, trainer
 from calibrant.training.predict import predict
 from calibrant.training.settings import Job, Recipe, Train
@@ -30,8 +31,8 @@ def study(steps: int, device: str, seeds: int = 3) -> list[Job]:
 def tuned(jobs: list[Job]) -> tuple[float, dict[Job, trainer.Trained]]:
     """As the flow does it, but on one GPU at most."""
     start = time.perf_counter()
-    stacks = devices.plan(jobs, min(1, torch.cuda.device_count()), devices.cores())
-    with ThreadPoolExecutor(devices.cores()) as pool:
+    stacks = devices.plan(jobs, min(1, torch.cuda.device_count()), cores())
+    with ThreadPoolExecutor(cores()) as pool:
         results = [result for stack in pool.map(trainer.train, stacks) for result in stack]
     return time.perf_counter() - start, dict(
         zip((j for s in stacks for j in s), results, strict=True)
@@ -59,7 +60,7 @@ def main(steps: int, name: str) -> None:
     plain = time.perf_counter() - start
     tuned(study(10, name))
     seconds, trained = tuned(jobs)
-    print(f"{devices.describe(device)}, {devices.cores()} cores, {trained[jobs[0]].precision}")
+    print(f"{devices.describe(device)}, {cores()} cores, {trained[jobs[0]].precision}")
     print(
         f"9 networks × {steps:,} steps: plain {plain:.1f} s, Calibrant {seconds:.1f} s, "
         f"{plain / seconds:.1f}×"

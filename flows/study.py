@@ -14,6 +14,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from calibrant.conf.loader import Point, expand
 from calibrant.conf.schema import Study
 from calibrant.core import progress
+from calibrant.core.arrays import cores
 from calibrant.core.errors import InputError
 from calibrant.flows.lifecycle import begin, conclude
 from calibrant.flows.options import Options, Outcome
@@ -25,7 +26,6 @@ from calibrant.study.summary import Results
 from calibrant.tasks.log import log_child
 from calibrant.tasks.study import evaluate_network, generate_images
 from calibrant.tracking.tracker import Tracker
-from calibrant.training.devices import cores
 from calibrant.training.settings import Job
 
 

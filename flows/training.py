@@ -12,6 +12,7 @@ from prefect.futures import PrefectFuture
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from calibrant.core import progress
+from calibrant.core.arrays import cores
 from calibrant.core.errors import CalibrantError, InputError, count
 from calibrant.study.kept import Kept
 from calibrant.tasks.train import stopping, train_stack
@@ -34,7 +35,7 @@ class Workers(NamedTuple):
 
 @contextmanager
 def _local() -> Iterator[Workers]:
-    gpus, cpus = torch.cuda.device_count(), devices.cores()
+    gpus, cpus = torch.cuda.device_count(), cores()
     with ThreadPoolTaskRunner[Any](max(gpus, cpus)) as runner:
         try:
             yield Workers(

@@ -30,7 +30,7 @@ def serve(address: str, host: str, port: str, cpus: str) -> None:
     import dask
     from distributed import Nanny, Scheduler
 
-    from calibrant.training.devices import cores
+    from calibrant.core.arrays import cores
 
     async def main() -> None:
         gpus = gpu_names()

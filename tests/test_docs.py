@@ -22,10 +22,13 @@ def test_examples(page, cli, tmp_path):
         elif language == "yaml":
             (tmp_path / "example.yaml").write_text(block)
             assert load(["example.yaml"]).name == "example"
-        for line in re.findall(r"^\S*calibrant (.*)", block * (language in ("sh", "text")), re.MULTILINE):
+        for line in re.findall(
+            r"^\S*calibrant (.*)", block * (language in ("sh", "text")), re.MULTILINE
+        ):
             arguments = shlex.split(line, comments=True)
             if language == "sh":
-                assert (ran := cli(*arguments)).code == 0, ran
+                ran = cli(*arguments)
+                assert ran.code == 0, ran
             else:
                 assert app.parse_args(arguments, exit_on_error=False)[0].__name__ == arguments[0]
 
@@ -36,4 +39,6 @@ def test_links(page):
         assert (target := page.parent / (path or page.name)).exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], anchor

@@ -87,8 +87,8 @@ def measure(
     slope, offset = map(float, fit_line(ranked, logit))
     metrics["slope"], metrics["intercept"] = slope, (shift := fit_shift(ranked, logit))
     if intervals:
-        ranges["slope"] = logistic_interval(ranked, slope, slope * logit + offset, logit)
-        ranges["intercept"] = logistic_interval(ranked, shift, logit + shift, None)
+        ranges["slope"] = logistic_interval(ranked, logit, slope, offset, of_slope=True)
+        ranges["intercept"] = logistic_interval(ranked, logit, 1, shift, of_slope=False)
     return Figures(
         metrics, {name: ranges[name] for name in METRICS if name in ranges}, table, steps
     )

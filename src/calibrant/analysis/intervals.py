@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from calibrant.analysis.cells import critical_value
-from calibrant.core.arrays import Array, dot, sigmoid, weighted
+from calibrant.core.arrays import Array, dot, map_blocks, part, sigmoid, weighted
 from calibrant.core.predictions import Predictions
 from calibrant.core.ranking import run_starts
 
@@ -114,22 +114,25 @@ def auroc_interval(ranked: Predictions, auroc: float) -> Interval:
 
 
 def logistic_interval(
-    predictions: Predictions, value: float, linear: Array, feature: Array | None
+    predictions: Predictions, logit: Array, slope: float, intercept: float, *, of_slope: bool
 ) -> Interval:
-    """The sandwich interval for the feature's coefficient, or without one for the intercept."""
-    if np.isnan(value):
+    """The sandwich interval for a fitted line's slope, or for its intercept at a fixed slope."""
+    if np.isnan(slope + intercept):
         return UNDEFINED
-    fitted = sigmoid(linear)
-    del linear
-    information = fitted * (1 - fitted)
-    influence = np.subtract(predictions.outcome, fitted, out=fitted)
-    curvature = predictions.mean(information)
-    if feature is not None and curvature > 0:
-        centred = feature - predictions.mean(information * feature) / curvature
-        influence *= centred
-        information *= np.square(centred, out=centred)
-        curvature = predictions.mean(information)
+    influence = np.empty(len(logit))
+
+    def moments(rows: slice) -> tuple[float, float, float]:
+        fitted = sigmoid(slope * logit[rows] + intercept)
+        np.subtract(predictions.outcome[rows], fitted, out=influence[rows])
+        information = weighted(fitted * (1 - fitted), part(predictions.weight, rows))
+        shifted = logit[rows] - logit[0]  # keeps the digits of a narrow range far from 0
+        return information.sum(), dot(information, shifted), dot(information * shifted, shifted)
+
+    curvature, first, second = np.sum(map_blocks(moments, len(logit)), axis=0) / predictions.total
+    if of_slope and curvature > 0:
+        influence *= logit - (logit[0] + first / curvature)
+        curvature = second - first**2 / curvature
     if curvature < 1e-100:
         return UNDEFINED
     influence /= curvature
-    return around(value, predictions, influence)
+    return around(slope if of_slope else intercept, predictions, influence)

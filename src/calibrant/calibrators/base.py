@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from calibrant.core import checks
-from calibrant.core.arrays import Array, as_probability, blocks
+from calibrant.core.arrays import Array, as_probability, fill
 from calibrant.core.columns import Question, Scale
 from calibrant.core.errors import InputError
 from calibrant.core.files import plain, to_json, write_text
@@ -72,10 +72,7 @@ class Calibrator(ABC):
         return self._map_all(score)
 
     def _map_all(self, score: Array) -> Array:
-        out = np.empty(score.shape)
-        for rows in blocks(*score.shape):
-            out[rows] = self._map(score[rows].astype(np.float64, copy=False))
-        return out
+        return fill(score.shape, lambda rows: self._map(score[rows].astype(np.float64, copy=False)))
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from calibrant.calibrators.base import Calibrator
-from calibrant.core.arrays import Array, blocks, dot
+from calibrant.core.arrays import Array, dot, fill
 from calibrant.core.isotonic import isotonic
 from calibrant.core.ranking import ties
 
@@ -52,12 +52,14 @@ class Isotonic(Calibrator):
         stretch = np.searchsorted(knots, np.arange(_CELLS + 1), side="right") - 1
         table = np.where(np.append(rate[1:] == rate[:-1], True), rate, np.nan)[stretch]
         table[knots] = np.nan
-        out = np.empty(len(score))
-        for rows in blocks(len(score)):
-            found = table.take(cell(score[rows]), out=out[rows], mode="clip")
+
+        def look_up(rows: slice) -> Array:
+            found = table.take(cell(score[rows]), mode="clip")
             rest = np.flatnonzero(np.isnan(found))
             found[rest] = self._map(score[rows][rest])
-        return out
+            return found
+
+        return fill(score.shape, look_up)
 
     def _consistent(self) -> bool:
         rate = self.probabilities_

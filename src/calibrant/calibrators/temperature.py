@@ -11,6 +11,7 @@ from calibrant.core.arrays import (
     as_probability,
     at_label,
     blocks,
+    map_blocks,
     part,
     softmax,
     weighted,
@@ -34,21 +35,21 @@ def _fit_classes(logits: Array, truth: Array, weight: Array | None) -> Fit:
     if not centred.any():
         return Fit(np.zeros(1), False)
     of_truth = at_label(centred, truth)
-    ones = np.ones(centred.shape[1])
 
     def derivatives(point: Array, stride: int) -> tuple[Array, Array]:
-        gradient = hessian = 0.0
-        for rows in blocks(*centred[::stride].shape):
-            values, share = centred[::stride][rows], part(weight, slice(None, None, stride))
+        def sums(block: slice) -> Array:
+            rows = slice(block.start * stride, block.stop * stride, stride)
+            values = centred[rows]
             terms = values * point[0]
             if point[0] < 0:
                 terms -= terms.max(axis=1, keepdims=True)
-            total = np.exp(terms, out=terms) @ ones
+            total = np.einsum("ij->i", np.exp(terms, out=terms))
             terms *= values
-            mean = terms @ ones / total
+            mean = np.einsum("ij->i", terms) / total
             variance = np.einsum("ij,ij->i", terms, values) / total - mean**2
-            gradient += weighted(mean - of_truth[::stride][rows], part(share, rows)).sum()
-            hessian += weighted(variance, part(share, rows)).sum()
+            return weighted(np.stack([mean - of_truth[rows], variance]), part(weight, rows)).sum(1)
+
+        gradient, hessian = np.sum(map_blocks(sums, *centred[::stride].shape), axis=0)
         return np.array([gradient]), np.array([[hessian]])
 
     fit = newton(derivatives, np.ones(1), len(centred) * min(20, centred.shape[1]))

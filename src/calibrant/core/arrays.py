@@ -1,7 +1,10 @@
 """Small array kernels."""
 
-from collections.abc import Iterator
-from typing import Any
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +12,41 @@ from numpy.typing import NDArray
 from calibrant.core.columns import Scale
 
 Array = NDArray[Any]
+T = TypeVar("T")
 
-BLOCK = 32_768  # a few float64 temporaries of this length fit in a core's cache
+BLOCK = 65_536  # a few float64 temporaries of this length stay in the cache
 CLIP = 1e-12
 
 
 def blocks(rows: int, width: int = 1) -> Iterator[slice]:
     step = max(1, BLOCK // width)
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> list[T]:
+    """Each block's result, in order. NumPy frees the interpreter, so threads can share them."""
+    parts = list(blocks(rows, width))
+    threads = min(cores(), 4, len(parts) // 3) if len(parts) > 5 else 1
+    if threads == 1:
+        return list(map(work, parts))
+
+    def share(i: int) -> list[T]:
+        return list(map(work, parts[len(parts) * i // threads : len(parts) * (i + 1) // threads]))
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = pool.map(share, range(1, threads))
+        return list(chain(share(0), *others))
+
+
+def fill(shape: tuple[int, ...], work: Callable[[slice], Array], width: int = 1) -> Array:
+    """A float64 array, computed block by block. `width` is how many inputs each value takes."""
+    out = np.empty(shape)
+    map_blocks(lambda rows: np.copyto(out[rows], work(rows)), len(out), width * out[:1].size)
+    return out
 
 
 def sigmoid(logit: Array) -> Array:
@@ -62,6 +92,12 @@ def at_label(matrix: Array, labels: Array) -> Array:
 def dot(a: Array, b: Array) -> float:
     # BLAS would wake its threads for each long vector, which costs more than it saves.
     return float(np.einsum("i,i", a, b))
+
+
+def weighted_sum(values: Array, weight: Array) -> float:
+    """A weightless row counts for nothing, even if its value is infinite."""
+    total = dot(values, weight)
+    return dot(np.where(weight > 0, values, 0.0), weight) if np.isnan(total) else total
 
 
 def weighted(values: Array, weight: Array | None) -> Array:

@@ -173,15 +173,22 @@ def class_labels(values: Any, classes: int, origin: Origin = ARRAYS) -> Array:
     return whole
 
 
+def unscaled_weights(values: Any, origin: Origin = ARRAYS) -> tuple[Array, float]:
+    """The weights and the heaviest, which they must be divided by before they can be summed."""
+    array = vector(values, "weight")
+    if not (array.min() >= 0 and 0 < (top := float(array.max())) < np.inf):
+        in_range(
+            array, 0, np.finfo(float).max, "weight", origin, "a weight is finite and not negative"
+        )
+        raise InputError(f"Every value of {origin.name('weight')} is 0.")
+    return array, top
+
+
 def weights(values: Any, origin: Origin = ARRAYS) -> Array | None:
     """Weights rescaled to a mean of 1."""
     if values is None:
         return None
-    rule = "a weight is finite and not negative"
-    array = in_range(vector(values, "weight"), 0, np.finfo(float).max, "weight", origin, rule)
-    if not (top := array.max()):
-        raise InputError(f"Every value of {origin.name('weight')} is 0.")
-    array = array / top
+    array = np.divide(*unscaled_weights(values, origin))
     array /= array.mean()
     return array
 

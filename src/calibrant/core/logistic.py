@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrant.core.arrays import Array, blocks, part, sigmoid, weighted
+from calibrant.core.arrays import Array, map_blocks, part, sigmoid, weighted
 
 Derivatives = Callable[[Array, int], tuple[Array, Array]]
 """Gradient and Hessian of a convex loss at a point, using every n-th row."""
@@ -67,21 +67,23 @@ def logistic(
     size = len(live) + intercept
 
     def derivatives(point: Array, stride: int) -> tuple[Array, Array]:
-        gradient, hessian = np.zeros(size), np.zeros((size, size))
-        for block in blocks(-(-len(outcome) // stride), 2):
+        def sums(block: slice) -> Array:
             rows = slice(block.start * stride, block.stop * stride, stride)
             truth, share = outcome[rows], part(weight, rows)
             design = np.ones((size, len(truth)))
             for line, i in zip(design, live, strict=False):
                 np.subtract(features[i][rows], centre[i], out=line)
                 line *= 1 / spread[i]
-            linear = point @ design
+            # einsum, since BLAS would start threads of its own inside each of these.
+            linear = np.einsum("i,ij", point, design)
             fitted = sigmoid(linear if offset is None else linear + offset[rows])
-            gradient += design @ weighted(fitted - truth, share)
-            curvature = weighted(fitted * (1 - fitted), share)
-            for j in range(size):
-                hessian[j] += design @ (design[j] * curvature)
-        return gradient, hessian
+            terms = np.empty((size + 1, len(truth)))
+            terms[0] = weighted(fitted - truth, share)
+            np.multiply(design, weighted(fitted * (1 - fitted), share), out=terms[1:])
+            return np.einsum("ik,jk->ij", terms, design)
+
+        total = np.sum(map_blocks(sums, -(-len(outcome) // stride), 2), axis=0)
+        return total[0], total[1:]
 
     coefficients = np.zeros(len(features) + intercept)
     if not size:

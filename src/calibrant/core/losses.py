@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.core.arrays import Array, as_probability, at_label, blocks, is_hard
+from calibrant.core.arrays import BLOCK, Array, as_probability, at_label, fill, is_hard
 from calibrant.core.columns import Scale
 
 
@@ -10,25 +10,27 @@ def squared_error(truth: Array, score: Array, scale: Scale) -> Array:
     if score.ndim == 1:
         gap = as_probability(score, scale) - truth
         return np.square(gap, out=gap)
-    out = np.empty(len(score))
-    for rows in blocks(*score.shape):
+
+    def of_classes(rows: slice) -> Array:
         gap = as_probability(score[rows], scale).astype(np.float64)
         if truth.ndim == 1:
             gap[np.arange(len(gap)), truth[rows]] -= 1
         else:
             gap -= truth[rows]
-        out[rows] = np.einsum("ij,ij->i", gap, gap)
-    return out
+        return np.einsum("ij,ij->i", gap, gap)
+
+    return fill(score.shape[:1], of_classes, score.shape[1])
 
 
 def surprise(truth: Array, score: Array, scale: Scale) -> Array:
     """−ln of the probability given to what happened: infinite where that probability is 0."""
-    out = np.empty(len(score))
     kernel = _binary_surprise if score.ndim == 1 else _class_surprise
-    with np.errstate(divide="ignore"):
-        for rows in blocks(*score.shape):
-            out[rows] = kernel(truth[rows], score[rows].astype(np.float64, copy=False), scale)
-    return out
+
+    def of(rows: slice) -> Array:
+        with np.errstate(divide="ignore"):
+            return kernel(truth[rows], score[rows].astype(np.float64, copy=False), scale)
+
+    return of(slice(None)) if score.size <= BLOCK else fill(score.shape[:1], of, score[0].size)
 
 
 def _binary_surprise(truth: Array, score: Array, scale: Scale) -> Array:

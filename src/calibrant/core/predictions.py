@@ -7,7 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from calibrant.core import checks
-from calibrant.core.arrays import Array, as_probability, at_label, blocks, dot, part, weighted
+from calibrant.core.arrays import (
+    Array,
+    as_probability,
+    at_label,
+    blocks,
+    dot,
+    part,
+    weighted,
+    weighted_sum,
+)
 from calibrant.core.checks import ARRAYS, Origin
 from calibrant.core.columns import Question, Scale
 from calibrant.core.errors import InputError
@@ -126,8 +135,7 @@ class Predictions:
             return float(values.mean(dtype=np.float64))
         if not self.total:
             return np.nan
-        # A weightless row counts for nothing, even if its value is infinite.
-        return dot(np.where(self.weight > 0, values, 0.0), self.weight) / self.total
+        return weighted_sum(values, self.weight) / self.total
 
     def by_unit(self, values: Array) -> Array:
         """Weighted sums over each independent unit: a group, or else a row."""

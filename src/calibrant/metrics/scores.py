@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from calibrant.core import checks
-from calibrant.core.arrays import Array
+from calibrant.core.arrays import Array, weighted_sum
 from calibrant.core.columns import Question, Scale
 from calibrant.core.losses import squared_error, surprise
 from calibrant.core.predictions import Predictions, require_probability
@@ -18,7 +18,7 @@ def _mean_loss(
 ) -> float:
     def kernel(truth: Array, score: Array, weight: Array | None) -> float:
         rows = loss(truth, score, scale)
-        return rows.sum() if weight is None else (np.where(weight > 0, rows, 0) * weight).sum()
+        return rows.sum() if weight is None else weighted_sum(rows, weight)
 
     score = checks.numbers(score, "score")
     if score.ndim == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 
 import polars as pl
 
@@ -197,11 +198,12 @@ def sweep_page(
     )
     plots = []
     if len(axes) == 2:
-        for variant in networks["variant"].unique(maintain_order=True):
+        variants = networks["variant"].unique(maintain_order=True)
+        for variant, figure in product(variants, ("ece", "confidence_visible")):
             draw = partial(
-                study_plots.heat_map, networks=networks, axes=axes, variant=variant, figure="ece"
+                study_plots.heat_map, networks=networks, axes=axes, variant=variant, figure=figure
             )
-            plots.append(Plot(f"ece_{variant}", "Mean over seeds.", draw, (5.0, 4.0)))
+            plots.append(Plot(f"{figure}_{variant}", "Mean over seeds.", draw, (5.0, 4.0)))
     elif len(axes) == 1:
         plots = [
             Plot(

@@ -39,16 +39,8 @@ def by_error(
 ) -> None:
     confidence, error, visible = confidence[:2_000], error[:2_000], visible[:2_000]
     for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
-        ax.plot(
-            np.sqrt(error[rows]),
-            confidence[rows],
-            ".",
-            ms=3,
-            alpha=0.4,
-            mew=0,
-            color=colour,
-            label=name,
-        )
+        ax.plot(np.sqrt(error[rows]), confidence[rows], ".", ms=3, alpha=0.4, mew=0, color=colour)
+        ax.plot([], [], "o", ms=4, color=colour, label=name)  # the faint dots would not show
     ax.axvline(within**0.5, color=GREY, ls="--", lw=1, label=f"Right under {within:g}")
     ticks = [
         t for t in within * np.array([0, 0.25, 1, 2.5, 5, 10]) if t <= max(error.max(), within)

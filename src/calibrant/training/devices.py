@@ -1,7 +1,6 @@
 """The hardware: which device trains what, and in which precision."""
 
 import ctypes
-import os
 import platform
 import queue
 from collections.abc import Iterator, Sequence
@@ -19,10 +18,6 @@ GPU_STACK = 128  # the most networks in a stack, which bounds what a crash can c
 _FREE_GPUS: queue.Queue[torch.device] = queue.Queue()
 for _index in range(torch.cuda.device_count()):
     _FREE_GPUS.put(torch.device("cuda", _index))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def uses_gpu(train: Train, gpus: int, where: str = "this machine") -> bool:
