@@ -12,7 +12,6 @@ from typing import Any
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
-from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.utilities.callables import parameter_schema
@@ -88,10 +87,6 @@ def add(
             work_pool_name=pool,
             # A worker would start in a temporary folder, where a user's own modules are not.
             job_variables={"working_dir": str(Path.cwd())} if local and own_code else {},
-            concurrency_limit=1,
-            concurrency_options=ConcurrencyOptions(
-                collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-            ),
         )
 
 
@@ -132,4 +127,5 @@ def remove(name: str) -> None:
 
 
 def work(pool: str) -> None:
+    # One run at a time. A limit on the deployment would do that too, but a crash can keep its slot.
     asyncio.run(ProcessWorker(pool, limit=1, create_pool_if_not_found=False).start())

@@ -92,7 +92,9 @@ def test_a_schedule_fires_survives_a_restart_and_trips_on_a_worse_file(
         until(lambda: httpx.get(address).json()["state_type"] == "FAILED")
         assert "change.ece>0.02" in httpx.get(address).json()["state"]["message"]
         assert httpx.get(server).status_code == 200
-    assert shell("schedule", "--remove", "nightly", "--json").json == {"schedules": []}
+        joined = shell("schedule", "nightly.yaml", "--name", "weekly", "--every", "7d", "--json")
+        assert [entry["name"] for entry in joined.json["schedules"]] == ["nightly", "weekly"]
+    assert len(shell("schedule", "--remove", "nightly", "--json").json["schedules"]) == 1
 
 
 def test_schedules_are_checked_listed_and_replaced(cli, prefect, store):

@@ -3,12 +3,12 @@
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from calibrant import __version__
-from calibrant.cli import predictions, services, studies
+from calibrant.cli import judging, mending, services, studies
 from calibrant.core.errors import CalibrantError, printable
 
 app = App(
@@ -19,15 +19,20 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for _place, (_title, _commands) in enumerate(
-    {
-        "Your predictions": predictions.COMMANDS,
-        "Studies": studies.COMMANDS,
-        "Services": services.COMMANDS,
-    }.items()
-):
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Your predictions": [
+        judging.audit,
+        mending.calibrate,
+        mending.apply,
+        mending.threshold,
+        judging.compare,
+    ],
+    "Studies": [studies.run, studies.sweep, studies.presets, studies.config, studies.networks],
+    "Services": [services.ui, services.schedule, services.worker],
+}
+for _place, _title in enumerate(COMMANDS):
     _group = Group(_title, sort_key=_place)
-    for _order, _command in enumerate(_commands):
+    for _order, _command in enumerate(COMMANDS[_title]):
         app.command(_command, group=_group, sort_key=_order)
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
@@ -110,6 +109,8 @@ def schedule(
     remove
         Remove the schedule of this name, and exit.
     """
+    from filelock import Timeout
+
     from calibrant.conf.loader import load
     from calibrant.core.children import child
     from calibrant.core.interrupts import interruptible
@@ -132,9 +133,16 @@ def schedule(
         raise InputError("--name may hold letters, digits, spaces, dots and hyphens.")
     store = Store()
     quiet_prefect()
+    serving = store.lock("schedules")
+    if not (managing or pool):
+        try:
+            serving.acquire(blocking=False)
+        except Timeout:
+            print("Another command is already serving this store's schedules.", file=sys.stderr)
+    serves = serving.is_locked
 
     def serve() -> None:
-        with prefect_api(store, None if managing else port) as ready:
+        with prefect_api(store, port if serves else None) as ready:
             from calibrant.flows import schedules
 
             when = schedules.timetable(cron, interval, timezone) if config else None
@@ -164,7 +172,7 @@ def schedule(
                 else "\n".join(lines) or "There are no schedules.",
                 flush=True,
             )
-            if managing or pool or not known:
+            if not (serves and known):
                 return
             env = {
                 "PREFECT_API_URL": url,
@@ -221,6 +229,3 @@ def worker(
             running.wait()
 
     interruptible(serve)
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (ui, schedule, worker)

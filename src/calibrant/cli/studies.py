@@ -1,7 +1,6 @@
 """Commands that run and inspect studies."""
 
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -136,6 +135,3 @@ def networks(
         "." if prune is None else f", {removed:,} removed."
     )
     show(Page(str(store.root), [lead], [Table("Most recently used first", table)]), console())
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (run, sweep, presets, config, networks)

@@ -1,4 +1,4 @@
-"""Opening a file of any supported format, which its first bytes tell, and writing a table back."""
+"""Opening a file of any supported format, which its first bytes tell."""
 
 import gzip
 import io
@@ -7,7 +7,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -19,7 +19,6 @@ import polars as pl
 from calibrant.core import limits
 from calibrant.core.arrays import Array
 from calibrant.core.errors import CalibrantError, InputError, shorten
-from calibrant.core.files import replacing
 from calibrant.readers.delimited import read_delimited
 from calibrant.readers.names import find
 from calibrant.readers.table import Table
@@ -207,42 +206,3 @@ def _read(path: str, wanted: Sequence[str], whole: bool, sheet: str | None) -> T
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _records(text, name)
     return read_delimited(text, name, wanted)
-
-
-def write_table(table: Table, path: Path) -> None:
-    """In the format that the name's ending gives. Text keeps the separator that it came with."""
-    endings = [ending.lower() for ending in path.suffixes[-2:]]
-    zipped = endings[-1:] == [".gz"]
-    ending = (endings[: -1 if zipped else None] or [".csv"])[-1]
-    separator = table.separator or ","
-    separator = (
-        "\t" if ending == ".tsv" else "," if ending == ".csv" and separator in "\t " else separator
-    )
-    frame = table.frame
-    writers: dict[str, Callable[[Any], object]] = {
-        ".parquet": frame.write_parquet,
-        **dict.fromkeys([".arrow", ".feather"], frame.write_ipc),
-        **dict.fromkeys([".jsonl", ".ndjson"], frame.write_ndjson),
-        ".json": frame.write_json,
-        **dict.fromkeys(
-            [".csv", ".tsv", ".txt"],
-            lambda file: frame.write_csv(
-                file, separator=separator, decimal_comma=table.decimal_comma
-            ),
-        ),
-        ".npz": lambda file: np.savez(
-            file, allow_pickle=False, **{c.name: _plain(c) for c in frame}
-        ),
-        ".npy": lambda file: np.save(file, _plain(frame[:, -1])),
-    }
-    if ending not in writers:
-        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(writers)}.")
-    try:
-        with replacing(path) as scratch, (gzip.open if zipped else open)(scratch, "wb") as file:
-            writers[ending](file)
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        raise InputError(f"Cannot write {path}: {shorten(error, 200)}. Try Parquet.") from error
-
-
-def _plain(column: pl.Series) -> Array:
-    return column.to_numpy().astype(str) if column.dtype == pl.String else column.to_numpy()

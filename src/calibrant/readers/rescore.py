@@ -13,7 +13,8 @@ from calibrant.core.checks import Origin
 from calibrant.core.errors import InputError, listing
 from calibrant.core.files import write_text
 from calibrant.readers.coco_files import keypoint_count, read_results
-from calibrant.readers.files import ARRAY_COLUMN, as_series, read_table, write_table
+from calibrant.readers.files import ARRAY_COLUMN, as_series, read_table
+from calibrant.readers.writing import write_table
 
 COLUMN = "calibrated"
 
