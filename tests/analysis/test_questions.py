@@ -74,3 +74,13 @@ def test_honest_intervals_get_no_fault():
         np.mean([low <= 1 <= high for low, high in (found.intervals["factor"] for found in audits)])
         >= 0.92
     )
+
+
+def test_no_factor_can_widen_an_interval_of_no_width():
+    found = calibrant.audit_intervals(
+        np.arange(100), lower=np.zeros(100), upper=np.zeros(100), level=0.9
+    ).to_dict()
+    assert (
+        found["metrics"]["factor"] is found["metrics"]["held_out_coverage"] is None
+        and found["notes"]
+    )

@@ -144,3 +144,21 @@ def test_the_paired_interval_agrees_with_the_textbook_one(rows):
         "B is worse calibrated" in found.finding
         and np.isfinite(list(found.intervals.values())).all()
     )
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "advice"),
+    [
+        (sample()[0], 1 - sample()[1], "ranks backwards"),
+        ([1, 0, 1, 1, 0], [0.9, 0.8, 0.7, 0.99, 0.2], "too few"),
+        (np.ones(50), sample(50)[1], "same outcome"),
+    ],
+)
+def test_retraining_is_advised_only_when_the_data_rule_out_a_ranking(y, p, advice):
+    finding = calibrant.calibrate(y, p).finding
+    assert advice in finding and "retraining" not in finding
+
+
+def test_a_few_rows_get_no_interval_on_a_difference():
+    found = calibrant.compare([0, 1], [0.2, 0.8], [0.6, 0.4]).to_dict()
+    assert found["intervals"]["ece"] is None and any("too few" in note for note in found["notes"])

@@ -49,6 +49,7 @@ def test_the_summary_gives_the_conclusion_its_size_and_a_command_that_works(cli,
         (["--fail-if", "ece>0.5"], 0),
         (["--fail-if", "ece>0.5", "--fail-if", "verdict!=calibrated"], 3),
         (["--scale", "raw", "--fail-if", "ece>0.5"], 3),
+        (["--fail-if", "faulty_slices>0"], 3),
         (["--fail-if", "ecee>0.5"], 2),
         (["--bins", "0"], 2),
         (["--bins", "1001"], 2),
@@ -219,3 +220,48 @@ def test_heavy_libraries_load_only_when_needed(shell, code, absent):
         f"{code}; import sys; print(*sys.modules)", command=[sys.executable, "-c"]
     ).out.split()
     assert "calibrant" in loaded and not set(absent.split()) & set(loaded)
+
+
+def test_classes_are_matched_by_name_wherever_two_tables_meet(cli):
+    y, z = class_sample(1_000, 3)
+    frame = pl.DataFrame(softmax(z + np.array([2, 0, 0]), 1), ["p_a", "p_b", "p_c"]).with_columns(
+        y=y
+    )
+    frame.write_csv("a.csv")
+    frame.select("p_c", "p_b", "p_a", "y").write_csv("b.csv")
+    assert (
+        cli("compare", "a.csv", "b.csv", "--score", "p_*", "--label", "y", "--json").json[
+            "differences"
+        ]["brier"]
+        == 0
+    )
+    fitted = calibrant.calibrators.TemperatureBias().fit(frame.drop("y"), y)
+    expected = fitted.predict(frame.drop("y").to_numpy())
+    for table in (pl.read_csv("b.csv"), frame.select(q_c="p_c", q_a="p_a", q_b="p_b").to_pandas()):
+        assert fitted.predict(table) == approx(expected)
+
+
+def test_text_becomes_numbers_in_parquet_only_where_nothing_is_lost(cli, preds):
+    cli(
+        "calibrate",
+        path := preds(zip=["007"] * 2_000, long=["9" * 20] * 2_000),
+        *COLUMNS,
+        "--out",
+        "cal.json",
+    )
+    cli("apply", "cal.json", path, "--out", "out.parquet")
+    assert pl.read_parquet("out.parquet").dtypes == [
+        pl.Int64,
+        pl.Float64,
+        pl.Int64,
+        pl.String,
+        pl.String,
+        pl.Float64,
+    ]
+
+
+def test_swapped_arguments_are_pointed_out(preds):
+    _, p, y = pl.read_csv(preds())
+    assert any("swapped" in note for note in calibrant.audit(p, y).notes)
+    with pytest.warns(UserWarning, match="swapped"):
+        calibrant.calibrators.Platt().fit(y, p)

@@ -111,3 +111,16 @@ def test_from_coco_results_to_calibrated_coco_results(cli, tmp_path, match):
     assert [r["bbox"] for r in new] == [r["bbox"] for r in old]
     assert cli("compare", results, "new.json", *options).json["differences"]["ece"] < -0.05
     assert cli("threshold", results, *options, "--precision", 0.2).json["threshold"] is not None
+
+
+def test_recall_counts_the_objects_that_nothing_found(cli, tmp_path):
+    results, truth = write_scenes(tmp_path, 60, 4, 2)
+    (tmp_path / "half.json").write_text(json.dumps(json.loads(results.read_text())[::2]))
+    objects = sum(not entry["iscrowd"] for entry in json.loads(truth.read_text())["annotations"])
+    [effect] = cli(
+        "compare", results, "half.json", "--truth", truth, "--cutoff", 0.3, "--json"
+    ).json["decisions"]
+    assert (
+        effect["recall_b"] == approx(effect["realised_b"] / objects)
+        and effect["recall_b"] < 0.7 * effect["recall_a"]
+    )

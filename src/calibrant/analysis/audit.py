@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.analysis import wording
-from calibrant.analysis.figures import explain_gaps, measure, rank
+from calibrant.analysis.figures import explain_gaps, explain_intervals, measure, rank
 from calibrant.analysis.informative import is_informative
 from calibrant.analysis.intervals import Interval
 from calibrant.analysis.questions import Questions, ask
@@ -55,8 +55,9 @@ class Audit:
         return self.informative and (self.verdict is None or self.verdict in FAULTS)
 
     @property
-    def faulty_slices(self) -> int:
-        return int(self.slices["verdict"].is_in(FAULTS).sum()) if "verdict" in self.slices else 0
+    def faulty_slices(self) -> int | None:
+        """None when no slices were judged, so that a gate on it cannot pass by default."""
+        return _faulty(self.slices)
 
     def gated(self) -> dict[str, Any]:
         """What a `fail_if` condition can read."""
@@ -66,6 +67,8 @@ class Audit:
         hidden = ("questions", "steps", "evidence")
         document = {name: value for name, value in vars(self).items() if name not in hidden}
         document["intervals"] = defined(self.intervals)
+        if self.faulty_slices is not None:
+            document["faulty_slices"] = self.faulty_slices
         if asked := self.questions:
             document |= {
                 "behaves_like": asked.behaves_like,
@@ -75,6 +78,10 @@ class Audit:
                 "best_within": asked.best_within,
             }
         return plain(document)
+
+
+def _faulty(slices: pl.DataFrame) -> int | None:
+    return int(slices["verdict"].is_in(FAULTS).sum()) if "verdict" in slices else None
 
 
 def defined(intervals: dict[str, Interval]) -> dict[str, Interval | None]:
@@ -114,7 +121,12 @@ def audit(
     figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
     informative = is_informative(ranked, seed)
     verdict, basis, finding = _conclude(ranked, tolerance)
-    step = wording.next_step(verdict, informative, figures.metrics["auroc"], ranked.effective_units)
+    auroc = figures.metrics["auroc"], figures.intervals["auroc"]
+    step = wording.next_step(verdict, informative, *auroc, faulty_slices=bool(_faulty(slices)))
+    notes = [*evidence.notes, *explain_gaps(predictions, figures.metrics)]
+    notes += explain_intervals(figures.metrics, figures.intervals)
+    if checks.look_swapped(predictions.truth, predictions.given):
+        notes.append(f"{checks.SWAPPED} The truth comes first.")
     return Audit(
         rows=len(predictions),
         dropped=evidence.dropped,
@@ -130,7 +142,7 @@ def audit(
         slices=slices,
         classes=classes,
         questions=questions,
-        notes=[*evidence.notes, *explain_gaps(predictions, figures.metrics)],
+        notes=notes,
         steps=figures.steps,
         evidence=evidence,
     )

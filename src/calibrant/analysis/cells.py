@@ -15,6 +15,7 @@ from calibrant.core.arrays import Array, ratio, weighted
 from calibrant.core.predictions import Predictions
 from calibrant.core.ranking import order, run_starts
 
+FEWEST_UNITS = 10  # fewer independent cases say too little about their own spread
 UNSEEN_GROUPS = 2  # fault tests act as if this many more groups had erred wholly together
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from calibrant.analysis.audit import defined
-from calibrant.analysis.cells import critical_value
-from calibrant.analysis.decisions import decisions
-from calibrant.analysis.figures import explain_gaps, measure
+from calibrant.analysis.cells import FEWEST_UNITS, critical_value
+from calibrant.analysis.decisions import decisions, explain_nulls
+from calibrant.analysis.figures import explain_gaps, explain_intervals, measure
 from calibrant.analysis.intervals import TAIL, UNDEFINED, Interval
 from calibrant.core import checks
 from calibrant.core.arrays import Array
@@ -21,6 +21,7 @@ from calibrant.core.gates import METRICS
 from calibrant.core.predictions import Predictions
 
 BLOCKS = 30
+INFLATED = ("ece", "mce", "smooth_ece", "mcb", "dsc")
 MANY_UNITS = 150_000  # from here a single block is large enough to measure on its own
 
 
@@ -66,7 +67,9 @@ def _replicates(
         return found, np.zeros(len(METRICS))
     pseudo = count * whole - (count - 1) * found
     # Noise inflates an absolute gap by an amount that falls as √n, and the jackknife sees half.
-    return pseudo, 2 * (whole - pseudo.mean(0))
+    return pseudo, np.where(
+        np.isin(METRICS, INFLATED), (2 * (whole - pseudo.mean(0))).clip(0, whole), 0
+    )
 
 
 def compare(
@@ -98,7 +101,7 @@ def compare(
         )
         blocks = min(len(ours), len(theirs))
         intervals = dict.fromkeys(METRICS, UNDEFINED)
-        if blocks > 1:
+        if min(a.effective_units, b.effective_units) >= FEWEST_UNITS:
             parts = [theirs - ours] if paired else [ours, theirs]
             error = np.sqrt(sum(part.var(0, ddof=1) / len(part) for part in parts))
             reach = critical_value(min(blocks, a.effective_units, b.effective_units), TAIL) * error
@@ -112,13 +115,9 @@ def compare(
     notes = [f"A: {note}" for note in explain_gaps(a, first)] + [
         f"B: {note}" for note in explain_gaps(b, second)
     ]
-    if lacking := [
-        n for n in METRICS if np.isfinite(differences[n]) and not np.isfinite(intervals[n]).all()
-    ]:
-        notes.append(
-            f"No interval for {', '.join(lacking)}: undefined once some rows are left out."
-        )
+    notes += explain_intervals(differences, intervals)
     effects = decisions(sides, cutoffs, paired=paired)
+    notes += explain_nulls(effects)
     return Comparison(
         paired,
         _finding(differences, intervals, effects),

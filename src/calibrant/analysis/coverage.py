@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from calibrant.analysis.audit import defined
-from calibrant.analysis.intervals import Interval, mean_and_interval
+from calibrant.analysis.intervals import UNDEFINED, Interval, mean_and_interval
 from calibrant.analysis.verdict import judge, verdict_cells
 from calibrant.core.arrays import Array
 from calibrant.core.files import plain
@@ -67,10 +67,10 @@ def audit_ranges(ranges: Ranges, *, tolerance: float | None = None, seed: int = 
     fold, held_out = claims.folds(FOLDS, seed), np.empty(len(claims))
     for k in range(FOLDS):
         fitted = _factor(needed[fold != k], weight[fold != k], level)
-        held_out[fold == k] = needed[fold == k] <= fitted
+        held_out[fold == k] = needed[fold == k] <= fitted if np.isfinite(fitted) else np.nan
     factor = _factor(needed, weight, level)
     after, (after_low, after_high) = mean_and_interval(claims, held_out)
-    margins = (level - (after - after_low), level + (after_high - after))
+    least, most = (_factor(needed, weight, level + end - after) for end in (after_low, after_high))
 
     levels = np.append(np.arange(1, 20) / 20, 0.99)
     scalings = (
@@ -86,9 +86,10 @@ def audit_ranges(ranges: Ranges, *, tolerance: float | None = None, seed: int = 
         f"{coverage:.1%} of the time ({low:.1%} to {high:.1%})."
     )
     notes = list(ranges.notes)
-    if not np.isfinite(factor):
+    if not np.isfinite(factor + after):
         notes.append(
-            "factor is infinite: the rows are too few, or too many intervals have no width."
+            "factor or held_out_coverage is undefined: the rows are too few, "
+            "or too many intervals have no width."
         )
         step = "No factor reaches the level on these rows."
     elif verdict in FAULTS:
@@ -117,7 +118,7 @@ def audit_ranges(ranges: Ranges, *, tolerance: float | None = None, seed: int = 
         },
         intervals={
             "coverage": (low, high),
-            "factor": (_factor(needed, weight, margins[0]), _factor(needed, weight, margins[1])),
+            "factor": (least, most) if np.isfinite(least) else UNDEFINED,
             "held_out_coverage": (after_low, after_high),
         },
         curve=curve.with_columns(level=levels) if ranges.gaussian else curve,

@@ -29,6 +29,8 @@ def _top(score: Array, share: float, folds: Array) -> tuple[Array, int]:
 
 def _effect(predictions: Predictions, kept: Array, tied: int, side: str) -> dict[str, Any]:
     rows, positives = len(predictions), predictions.mean(predictions.outcome)
+    if predictions.objects is not None:
+        positives = predictions.objects / rows
     share, realised = predictions.mean(kept), predictions.mean(predictions.outcome * kept)
     claimed = (
         np.nan if predictions.scale == "raw" else predictions.mean(predictions.probability * kept)
@@ -75,3 +77,14 @@ def decisions(
             line |= _effect(side, *pick, name)
         lines.append(line)
     return pl.DataFrame(lines).fill_nan(None)
+
+
+def explain_nulls(effects: pl.DataFrame) -> list[str]:
+    reasons = {
+        "changed": "the rows are not paired",
+        "predicted": "a raw score predicts no count",
+        "precision": "nothing is kept",
+        "recall": "there are no positives",
+    }
+    empty = {column.name.partition("_")[0] for column in effects if column.has_nulls()}
+    return [f"decisions: {n} is undefined where {why}." for n, why in reasons.items() if n in empty]

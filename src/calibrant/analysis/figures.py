@@ -116,3 +116,12 @@ def explain_gaps(predictions: Predictions, metrics: dict[str, float]) -> list[st
         f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {reason}."
         for reason, names in reasons.items()
     ]
+
+
+def explain_intervals(values: dict[str, float], intervals: dict[str, Interval]) -> list[str]:
+    lacking = [
+        n for n, ends in intervals.items() if np.isfinite(values[n]) and np.isnan(ends).any()
+    ]
+    return [f"No interval for {', '.join(lacking)}: the independent cases are too few."] * bool(
+        lacking
+    )

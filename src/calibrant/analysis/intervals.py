@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from calibrant.analysis.cells import critical_value
+from calibrant.analysis.cells import FEWEST_UNITS, critical_value
 from calibrant.core.arrays import Array, dot, map_blocks, part, sigmoid, weighted
 from calibrant.core.predictions import Predictions
 from calibrant.core.ranking import run_starts
@@ -117,7 +117,7 @@ def logistic_interval(
     predictions: Predictions, logit: Array, slope: float, intercept: float, *, of_slope: bool
 ) -> Interval:
     """The sandwich interval for a fitted line's slope, or for its intercept at a fixed slope."""
-    if np.isnan(slope + intercept):
+    if np.isnan(slope + intercept) or predictions.effective_units < FEWEST_UNITS:
         return UNDEFINED
     influence = np.empty(len(logit))
 

@@ -9,10 +9,11 @@ import polars as pl
 
 from calibrant.analysis import selection
 from calibrant.analysis.audit import defined
-from calibrant.analysis.decisions import decisions
+from calibrant.analysis.decisions import decisions, explain_nulls
 from calibrant.analysis.figures import explain_gaps, measure, rank
 from calibrant.analysis.informative import is_informative
-from calibrant.analysis.intervals import Interval, around
+from calibrant.analysis.intervals import Interval, around, auroc_interval
+from calibrant.analysis.wording import why_uninformative
 from calibrant.calibrators import Calibrator
 from calibrant.core import checks
 from calibrant.core.arrays import Array, at_label
@@ -150,12 +151,18 @@ def calibrate(
             gain[name] = before.mean(fall)
             intervals[name] = around(gain[name], before, fall - gain[name])
 
-    informative = is_informative(rank(fitting)[0], seed)
-    sides = {"before": before, "after": after}
+    ranked = rank(fitting)[0]
+    informative, finding = is_informative(ranked, seed), _finding(method, old, new, gain, intervals)
+    if not informative:
+        finding += " " + why_uninformative(auroc_interval(ranked, area_under_roc(ties_of(ranked))))
+    effects = decisions(sides := {"before": before, "after": after}, cutoffs, top, folds=folds)
+    untried = [
+        f"{line['method']}: {line['note']}" for line in candidates.to_dicts() if line["note"]
+    ]
     return Repair(
         method=method,
         calibrator=calibrator,
-        finding=_finding(method, old, new, gain, intervals, informative),
+        finding=finding,
         informative=informative,
         held_out_by="cross-validation" if test is None else "test rows",
         before=old,
@@ -164,8 +171,10 @@ def calibrate(
         intervals=intervals,
         costs=costs,
         candidates=candidates,
-        decisions=decisions(sides, cutoffs, top, folds=folds),
-        notes=_notes(calibrator, costs, sides, {"before": old, "after": new}),
+        decisions=effects,
+        notes=_notes(calibrator, costs, sides, {"before": old, "after": new})
+        + untried
+        + explain_nulls(effects),
         sides=sides,
     )
 
@@ -176,29 +185,19 @@ def _finding(
     new: dict[str, float],
     gain: dict[str, float],
     intervals: dict[str, Interval],
-    informative: bool,
 ) -> str:
     if method == "none":
-        text = (
-            "No method helps beyond noise, so the calibrator leaves the probabilities as they are."
+        return "No method helps beyond noise, so the calibrator changes nothing."
+    if not gain:
+        return (
+            f"{method.capitalize()} makes the raw score a probability, "
+            f"with held-out ECE {new['ece']:.2g}."
         )
-    elif not gain:
-        text = (
-            f"{method.capitalize()} turns the raw score into a probability, "
-            f"with held-out ECE {new['ece']:.3f}."
-        )
-    else:
-        low, high = intervals["log_loss"]
-        text = (
-            f"{method.capitalize()} takes held-out ECE from {old['ece']:.3f} to {new['ece']:.3f}. "
-            f"The gain in log loss is {gain['log_loss']:.4f} ({low:.4f} to {high:.4f})"
-            f"{'' if low > 0 else ', so it is not shown to help'}."
-        )
-    if informative:
-        return text
+    low, high = intervals["log_loss"]
     return (
-        f"{text} The score is not shown to be informative, so rescaling gives only the base rate. "
-        "The head needs another target: only retraining adds information."
+        f"{method.capitalize()} takes held-out ECE from {old['ece']:.2g} to {new['ece']:.2g}. "
+        f"The gain in log loss is {gain['log_loss']:.2g} ({low:.2g} to {high:.2g})"
+        f"{'' if low > 0 else ', so it is not shown to help'}."
     )
 
 
@@ -213,7 +212,7 @@ def _notes(
         notes.append(
             "The fit did not converge: the score separates these rows completely. Use more rows."
         )
-    if calibrator.method == "isotonic":
+    if calibrator.method == "isotonic" and np.isfinite(costs["auroc_change"]):
         notes.append(
             f"Isotonic steps tie rows: {costs['distinct_before']:,} distinct scores become "
             f"{costs['distinct_after']:,}, and AUROC changes by {costs['auroc_change']:+.4f}."

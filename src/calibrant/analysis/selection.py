@@ -75,8 +75,8 @@ def choose(predictions: Predictions, asked: str = "auto", seed: int = 0) -> Choi
     """The simplest method whose held-out log loss the data cannot tell from the best."""
     methods, folds = methods_for(predictions, asked), predictions.folds(FOLDS, seed)
     if not np.bincount(folds, minlength=FOLDS).all():
-        units = "rows" if predictions.group is None else "groups"
-        raise InputError(f"Cross-validation needs at least {FOLDS} {units}.")
+        units = "rows" if predictions.group is None else "groups (for COCO files, images)"
+        raise InputError(f"Cross-validation needs at least {FOLDS} {units}, not {folds.max() + 1}.")
     scored, failures = {}, {}
     for method in methods:
         try:

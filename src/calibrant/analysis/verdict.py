@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from calibrant.analysis.cells import Cells, summarise
+from calibrant.analysis.cells import FEWEST_UNITS, Cells, summarise
 from calibrant.core import checks
 from calibrant.core.arrays import Array, logit, ratio
 from calibrant.core.binning import bin_index, quantiles, width_edges
@@ -13,7 +13,6 @@ from calibrant.core.columns import Question
 from calibrant.core.predictions import Predictions
 
 ALPHA = 0.05
-FEWEST_UNITS = 10  # fewer groups than this cannot show that a model is calibrated
 WAVES = np.arange(2, 9)
 
 
@@ -53,7 +52,7 @@ def judge(cells: Cells, question: Question, tolerance: float | None = None) -> V
     bound = cells.error_bounds(ALPHA / slices)[1]
 
     fault = (p_value < ALPHA) & (error > allowed)
-    shown_good = (bound < allowed) & (cells.units > FEWEST_UNITS - 1e-6)
+    shown_good = (bound < allowed) & (cells.units.round(6) >= FEWEST_UNITS)
     shape = _shape(cells, question, error, broad_fault=p_values[:, :2].min(1) < 4 * ALPHA * slices)
     verdict = np.select([fault, shown_good], [shape, "calibrated"], "inconclusive")
     return Verdicts(verdict, error, bound, allowed, p_value)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from calibrant.analysis.cells import Cells, critical_value
-from calibrant.analysis.intervals import TAIL
-from calibrant.analysis.verdict import FEWEST_UNITS, Verdicts
+from calibrant.analysis.cells import FEWEST_UNITS, Cells, critical_value
+from calibrant.analysis.intervals import TAIL, Interval
+from calibrant.analysis.verdict import Verdicts
 from calibrant.core.columns import Question
 from calibrant.core.gates import FAULTS
 
@@ -49,7 +49,7 @@ def finding(cells: Cells, found: Verdicts, question: Question) -> str:
             f"{opening}. On average the scores are within {bound:.3g} of the true rate, "
             f"and the tolerance is {tolerance:.2g}."
         )
-    if cells.units[0] < FEWEST_UNITS - 1e-6:
+    if cells.units[0].round(6) < FEWEST_UNITS:
         return (
             f"{opening}. There are under {FEWEST_UNITS} independent cases, "
             "so a fault of any size could hide."
@@ -64,20 +64,31 @@ def finding(cells: Cells, found: Verdicts, question: Question) -> str:
     )
 
 
-def next_step(verdict: str | None, informative: bool, auroc: float, units: float) -> str:
+def why_uninformative(auroc: Interval) -> str:
+    """Retraining is advised only when the data rule out a useful ranking."""
+    if np.isnan(auroc[1]):
+        return "Every row has the same outcome, so nothing can be said of the ranking."
+    if auroc[1] < 0.5 and auroc[0] < 0.4:
+        return (
+            "It ranks backwards: check which class is positive. A Platt calibrator can reverse it."
+        )
+    if auroc[1] > 0.65:
+        return "These cases are too few to show that the score ranks them. Gather more."
+    return (
+        "The score is not informative, so rescaling gives only the base rate. Its head needs "
+        "another target: only retraining adds information."
+    )
+
+
+def next_step(
+    verdict: str | None, informative: bool, auroc: float, interval: Interval, *, faulty_slices: bool
+) -> str:
     if verdict == "inconclusive":
         return "More independent cases would settle it: four times as many halves the noise."
-    if not informative and units < 300 and auroc > 0.6:
-        return (
-            "These cases are too few to show that the score ranks them. "
-            "Gather more before fitting a calibrator."
-        )
+    if verdict == "calibrated" and faulty_slices:
+        return "That holds only on average. Fit a calibrator for each slice that has a fault."
     if not informative:
-        backwards = " It ranks backwards: check which class is positive." if auroc < 0.4 else ""
-        return (
-            "Higher scores are not shown to be any more often right, so rescaling gives only the "
-            f"base rate. Only retraining, with another target, adds information.{backwards}"
-        )
+        return why_uninformative(interval)
     if verdict == "calibrated":
         return f"Read the scores as probabilities. Their ranking has AUROC {auroc:.2f}."
     if verdict is None:

@@ -1,5 +1,6 @@
 """What all calibrators share: input checks, estimator conventions and the saved format."""
 
+import warnings
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from calibrant.core import checks
 from calibrant.core.arrays import Array, as_probability, fill
+from calibrant.core.classes import in_order_of
 from calibrant.core.columns import Question, Scale
 from calibrant.core.errors import InputError
 from calibrant.core.files import plain, to_json, write_text
@@ -15,6 +17,11 @@ from calibrant.core.predictions import require_probability
 
 FORMAT = "calibrant.calibrator"
 VERSION = 1
+
+
+def _column_names(table: Any) -> list[str]:
+    names = list(getattr(table, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 class Calibrator(ABC):
@@ -54,15 +61,23 @@ class Calibrator(ABC):
         truth = checks.class_labels(y_true, score.shape[1]) if several else checks.outcomes(y_true)
         weight = checks.weights(sample_weight)
         checks.same_length(score=score, label=truth, weight=weight)
+        if checks.look_swapped(truth, score):
+            warnings.warn(f"{checks.SWAPPED} It is fit(scores, y_true).", stacklevel=2)
         self.converged_ = self._fit(score, truth, weight)
         self.question_ = "multiclass" if several else "positive"
         self.classes_ = score.shape[1] if several else None
-        self.columns_, self.coco_ = [], False
+        self.columns_, self.coco_ = _column_names(scores), False
         return self
 
     def predict(self, scores: Any) -> Array:
-        """Calibrated probabilities, in the shape of `scores`."""
+        """Calibrated probabilities, in the shape of `scores`.
+
+        A table's columns are matched by name, and the result is in the order of `columns_`.
+        """
         self._require_fit()
+        if (names := _column_names(scores)) and self.columns_:
+            has_all = set(self.columns_) <= set(names)
+            scores = scores[self.columns_ if has_all else in_order_of(self.columns_, names)]
         score = checks.scores(scores, self.scale)
         if (score.shape[1] if score.ndim == 2 else None) != self.classes_:
             raise InputError(

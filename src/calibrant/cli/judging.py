@@ -113,7 +113,8 @@ def compare(
     from calibrant.readers import pair, read
     from calibrant.report.pages import comparison_page
 
-    first, second = (read(path, columns, id_column=id_column) for path in (a, b))
+    first = read(a, columns, id_column=id_column)
+    second = read(b, first.alike(columns), id_column=id_column)
     notes = [
         f"{name}: {note}"
         for name, side in (("A", first), ("B", second))

@@ -75,16 +75,15 @@ def calibrate(
     from calibrant.readers.files import display_name
     from calibrant.report.pages import repair_page
 
-    evidence, table, score_columns = read(file, columns)
-    del table
+    loaded = read(file, columns)
+    evidence, score_columns, alike = loaded.evidence, loaded.score_columns, loaded.alike(columns)
+    del loaded
     held_out, notes = None, list(evidence.notes)
     if test:
         labels: dict[str, Any] = (
             {"truth" if columns.truth else "label": test_label} if test_label else {}
         )
-        if len(score_columns) > 1:  # in the same order, whatever the test file's
-            labels["score"] = ",".join(score_columns)
-        other = read(test, replace(columns, **labels)).evidence
+        other = read(test, replace(alike, **labels)).evidence
         held_out, notes = other.predictions, notes + [f"{test}: {note}" for note in other.notes]
     found = repair.calibrate(
         evidence.predictions, held_out, method=method, bins=bins, cutoffs=cutoff, top=top, seed=seed

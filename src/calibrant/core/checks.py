@@ -7,10 +7,11 @@ from typing import Any, NoReturn, get_args
 import numpy as np
 
 from calibrant.core import limits
-from calibrant.core.arrays import Array
+from calibrant.core.arrays import Array, is_hard
 from calibrant.core.columns import Scale
 from calibrant.core.errors import InputError, listing, shorten
 
+SWAPPED = "The scores are all 0 or 1 and the labels are not. Are they swapped?"
 HUGE = 1e100  # squares and sums of anything smaller stay finite
 
 
@@ -55,14 +56,14 @@ def to_numpy(values: Any, role: str) -> Array:
         values = values.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(values)
+        if array.dtype == object and array.size and np.ndim(array.flat[0]):  # a column of lists
+            array = np.stack(array.tolist())
     except ValueError as error:
         raise InputError(f"The rows of the {role} differ in length.") from error
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2):
-        raise InputError(
-            f"The {role} needs one value a row, or one a class; its shape is {array.shape}."
-        )
+        raise InputError(f"The {role} needs a value for each row, but its shape is {array.shape}.")
     if not array.size:
         raise InputError(f"The {role} is empty: there are no rows.")
     limits.at_most(len(array), limits.ROWS, "rows")
@@ -79,7 +80,12 @@ def numbers(values: Any, role: str) -> Array:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:
-        advice = " For named classes, pass y == positive_class." if role == "label" else ""
+        advice = (
+            " Number the classes from 0, in the order of the scores' columns, "
+            "or for one score pass y == positive_class."
+            if role == "label"
+            else ""
+        )
         raise InputError(f"The {role} must hold numbers: {shorten(error, 90)}.{advice}") from error
 
 
@@ -154,6 +160,11 @@ def outcomes(values: Any, origin: Origin = ARRAYS) -> Array:
     advice = "To name the positive class, pass --positive VALUE." if origin.place else ""
     rule = "it must be 0, 1 or a soft label between them"
     return in_range(vector(values, "label"), 0, 1, "label", origin, rule, advice)
+
+
+def look_swapped(truth: Array, score: Array) -> bool:
+    truth, score = truth[:1_000], score[:1_000]
+    return score.ndim == 1 and is_hard(score) and np.ptp(score) > 0 and len(np.unique(truth)) > 3
 
 
 def class_labels(values: Any, classes: int, origin: Origin = ARRAYS) -> Array:

@@ -46,6 +46,8 @@ class Predictions:
     weight: Array | None = None
     group: Array | None = None
     classes: Classes | None = None
+    objects: int | None = None
+    """For a detector, how many objects there were to find. Those that it missed have no row."""
 
     @classmethod
     def check(
@@ -169,7 +171,8 @@ class Predictions:
 
     def folds(self, count: int, seed: int) -> Array:
         """A fold number for each row, at random, with groups kept whole."""
-        checks.between(seed, -1, np.inf, "seed")
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
         if self.group is None:
             return _dealt(len(self), count, seed)
         used = np.bincount(self.group) > 0

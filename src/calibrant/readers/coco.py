@@ -43,8 +43,8 @@ def _with_defaults(annotations: Records, poses: bool) -> tuple[Array, Array, Arr
     return box, annotations.numbers("area").clip(0), annotations.numbers("iscrowd") != 0
 
 
-def read_coco(path: str, columns: Columns) -> tuple[Table, Columns, list[str]]:
-    """The table, what its columns mean, and notes on the detections that were left out."""
+def read_coco(path: str, columns: Columns) -> tuple[Table, Columns, list[str], int | None]:
+    """The table, what its columns mean, notes, and the number of objects there were to find."""
     assert columns.truth
     checks.between(columns.overlap, 0, 1, "--overlap")
     results = read_results(path)
@@ -132,10 +132,17 @@ def read_coco(path: str, columns: Columns) -> tuple[Table, Columns, list[str]]:
         for why, rows in left_out.items()
         if rows.any()
     ]
+    if not (matches.truth >= 0).any():
+        notes.append(
+            "No detection matches. Check that positions are in pixels, and boxes are x, y, "
+            "width, height."
+        )
+    counted = ~crowd if true_points is None else ~crowd & (true_points[:, :, 2] > 0).any(1)
+    objects = None if kind == "keypoint" else int(counted.sum())
     if frame.is_empty():
         raise InputError(f"{path} leaves nothing to audit. {' '.join(notes)}")
     lines, frame = frame["result"].to_numpy(), frame.drop("result")
-    return Table(path, frame, frame.columns, "result", lines), meaning, notes
+    return Table(path, frame, frame.columns, "result", lines), meaning, notes, objects
 
 
 def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:

@@ -1,10 +1,9 @@
 """From label columns to outcomes and class numbers."""
 
-import os.path
-
 import polars as pl
 
 from calibrant.core.arrays import Array
+from calibrant.core.classes import distinct_parts
 from calibrant.core.columns import Columns, Question
 from calibrant.core.errors import InputError, listing, suggest
 from calibrant.readers.table import Table, class_name
@@ -63,14 +62,7 @@ def class_numbers(
     """Match labels to score columns by the part of the names that differs, else by position."""
     if len(labels) > 1 or table.frame[labels[0]].dtype.is_nested() or len(scores) == 1:
         return table.matrix(labels), None
-    prefix = os.path.commonprefix(scores)
-    # Cut at a separator, so that p_cat and p_cow keep their c. Digits follow any prefix.
-    cut = max(prefix.rfind(mark) for mark in "_ .-:(") + 1
-    numbered = len(prefix.rstrip("0123456789"))
-    cut = numbered if all(name[numbered:].isdigit() for name in scores) else cut
-    tail = os.path.commonprefix([name[: cut - 1 if cut else None : -1] for name in scores])
-    end = max(tail.rfind(mark) for mark in "_ .-:)") + 1
-    names = tuple(class_name(name[cut : len(name) - end]) for name in scores)
+    names = tuple(map(class_name, distinct_parts(scores)))
     label = _classes(table, labels[0])
     seen = label.unique().to_list()
     by_position = tuple(map(str, range(len(scores))))

@@ -10,6 +10,7 @@ import polars as pl
 from calibrant.calibrators import Calibrator
 from calibrant.core import checks
 from calibrant.core.checks import Origin
+from calibrant.core.classes import in_order_of
 from calibrant.core.errors import InputError, listing
 from calibrant.core.files import write_text
 from calibrant.readers.coco_files import keypoint_count, read_results
@@ -42,8 +43,7 @@ def rescore_table(
         )
     table = read_table(path, wanted, whole=True, sheet=sheet)
     names = [name for pattern in wanted for name in table.columns(pattern)]
-    if sorted(names) == sorted(calibrator.columns_):
-        names = calibrator.columns_  # the classes' order when fitted, whatever the file's
+    names = in_order_of(calibrator.columns_, names)
     missing = np.any([table.missing(name) for name in names], axis=0)
     if missing.any() and (not keep_missing or missing.all()):
         name = next(name for name in names if table.missing(name).any())
@@ -76,6 +76,8 @@ def rescore_table(
 
 def rescore_coco(calibrator: Calibrator, path: str, out: Path) -> int:
     """Replace each result's score, or its keypoints' confidences, and keep all else."""
+    if out.suffix.lower() != ".json":
+        raise InputError(f"COCO results are written as JSON, so {out} must end in .json.")
     results = read_results(path)
     if calibrator.columns_ == ["keypoints"]:
         key, width = "keypoints", keypoint_count(results)

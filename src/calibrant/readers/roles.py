@@ -25,6 +25,11 @@ class Loaded(NamedTuple):
     """The rows that were kept."""
     score_columns: list[str]
 
+    def alike(self, columns: Columns) -> Columns:
+        """The options that read another file's classes in this one's order."""
+        several = len(self.score_columns) > 1
+        return replace(columns, score=",".join(self.score_columns)) if several else columns
+
 
 def _is_file(wanted: str) -> bool:
     return wanted.lower().endswith(".npy")
@@ -54,13 +59,17 @@ def read(
             raise InputError(
                 f"{stray[0]} does not apply to COCO results: --truth says what is right."
             )
-        table, columns, notes = read_coco(path, columns)
+        table, columns, notes, objects = read_coco(path, columns)
         loaded = _interpret(table, columns, by)
         others = loaded.evidence.others
         if columns.correct == "right" and columns.scale != "raw":
             others = {"overlap": loaded.table.numbers("overlap")}
         notes += loaded.evidence.notes
-        return loaded._replace(evidence=replace(loaded.evidence, others=others, notes=tuple(notes)))
+        predictions = replace(loaded.evidence.predictions, objects=objects)
+        evidence = replace(
+            loaded.evidence, predictions=predictions, others=others, notes=tuple(notes)
+        )
+        return loaded._replace(evidence=evidence)
     if columns.score is None and _is_file(path):
         columns = replace(columns, score=ARRAY_COLUMN)
     check_options(columns)

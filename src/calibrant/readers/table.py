@@ -62,7 +62,10 @@ class Table:
     def _text(self, name: str) -> pl.Series:
         series = self.frame[name]
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
-            raise InputError(f'{self.name}: "{name}" holds {series.dtype}, not single values.')
+            raise InputError(
+                f'{self.name}: "{name}" holds {series.dtype.base_type()}, not single values. '
+                "JSON needs one object a row."
+            )
         return series.cast(pl.String).str.normalize("NFKC").str.strip_chars()
 
     def missing(self, name: str, *, classes: bool = False) -> Array:

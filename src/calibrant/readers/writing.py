@@ -24,6 +24,8 @@ def write_table(table: Table, path: Path) -> None:
         "\t" if ending == ".tsv" else "," if ending == ".csv" and separator in "\t " else separator
     )
     frame = table.frame
+    if table.separator and ending not in (".csv", ".tsv", ".txt"):
+        frame = pl.DataFrame([_typed(column) for column in frame])
     writers: dict[str, Callable[[Any], object]] = {
         ".parquet": frame.write_parquet,
         **dict.fromkeys([".arrow", ".feather"], frame.write_ipc),
@@ -47,6 +49,16 @@ def write_table(table: Table, path: Path) -> None:
             writers[ending](file)
     except (pl.exceptions.PolarsError, ValueError) as error:
         raise InputError(f"Cannot write {path}: {shorten(error, 200)}. Try Parquet.") from error
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    """Text as numbers, where nothing is lost: 007 and a 20-digit id stay text."""
+    if column.dtype == pl.String and not column.str.contains(r"^[-+]?0\d|^\+").any():
+        whole = not column.str.contains(r"[.eE]").any()
+        numbers = column.cast(pl.Int64 if whole else pl.Float64, strict=False)
+        if numbers.null_count() == column.null_count():
+            return numbers
+    return column
 
 
 def _plain(column: pl.Series) -> Array:

@@ -205,9 +205,6 @@ def repair_page(found: Repair, source: str = "Calibration", bins: int = 10) -> P
         for name, value in found.parameters.items()
         if isinstance(value, float)
     ]
-    failures = [
-        f"{line['method']}: {line['note']}" for line in found.candidates.to_dicts() if line["note"]
-    ]
     return Page(
         f"{source}: {count(len(found.sides['before']), 'row')}, {held_out.lower()}",
         [found.finding] + [f"Fitted: {', '.join(fitted)}."] * bool(fitted),
@@ -229,7 +226,7 @@ def repair_page(found: Repair, source: str = "Calibration", bins: int = 10) -> P
             ),
             _decisions(found.decisions, ["before", "after"]),
         ],
-        [*found.notes, *failures],
+        found.notes,
     )
 
 

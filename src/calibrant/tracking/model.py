@@ -11,10 +11,6 @@ class _Model:
         self.calibrator = calibrator
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
-        """Takes the scores, or a table that has the columns that the calibrator was fitted on."""
-        names = self.calibrator.columns_
-        if names and set(names) <= set(getattr(model_input, "columns", ())):
-            model_input = model_input[names]
         return self.calibrator.predict(model_input)
 
 
