@@ -1,5 +1,5 @@
 """Prefect flows and deployments. `flows.launch.run` runs a configuration from Python."""
 
-from calibrant.core.privacy import QUIET, default_environment
+from calibrant.core.privacy import keep_local
 
-default_environment(QUIET)
+keep_local()

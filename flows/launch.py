@@ -25,13 +25,13 @@ def run(config: Config, options: Options | None = None) -> Outcome:
     """If a network fails or a gate trips, this raises a `CalibrantError` that has the `outcome`."""
     options = options or Options()
     store = Store(options.store)
+    if isinstance(config, Study) and config.train.device == "cuda" and not options.scheduler:
+        from calibrant.study.planning import check
+
+        check(config, local=True)  # the flow would too, but only after the server's start
     progress.stage("Starting")
     with prefect_api(store) as ready:
         with importing():  # this takes seconds, as the server's start does
             flow = flow_for(config)
-        if isinstance(config, Study):
-            from calibrant.study.planning import check
-
-            check(config, local=not options.scheduler)
         ready()
         return flow(config, options.model_copy(update={"store": str(store.root)}))

@@ -30,7 +30,7 @@ from calibrant.tracking.tracker import SCHEDULE_TAG, Tracker
 SHOWN_CHANGES = ("ece", "auroc", "brier", "good_rate", "coverage", "factor")
 
 
-def _mark_crashed(flow_runs: Sequence[str]) -> None:
+def mark_crashed(flow_runs: Sequence[str]) -> None:
     with get_client(sync_client=True) as client:
         for identity in map(UUID, flow_runs):
             with suppress(ObjectNotFound):  # it was recorded on another Prefect server
@@ -45,15 +45,13 @@ def begin(options: Options) -> Tracker:
     """Claim this flow run for this process, and close the runs of processes that have died."""
     store, identity = Store(options.store), str(flow_run.get_id())
     owners.this_process(store, location.server()).add_flow_run(identity)
-    interrupts.last_words["prefect"] = partial(copy_context().run, _mark_crashed, [identity])
+    interrupts.last_words["prefect"] = partial(copy_context().run, mark_crashed, [identity])
     tags = {"prefect.flow_run_id": identity, "prefect.flow_run_name": str(flow_run.get_name())}
     if link := flow_run.get_flow_run_ui_url():
         tags["prefect.flow_run_url"] = link = without_password(link)
         tags["mlflow.note.content"] = f"[Prefect flow run]({link})" if options.schedule else ""
     tracker = Tracker(store, {name: value for name, value in tags.items() if value})
-    for owner in owners.ended(store, location.server()):
-        tracker.close_runs_of(owner)
-        _mark_crashed(owner.flow_runs)
+    tracker.close_dead_runs(mark_crashed)
     return tracker
 
 

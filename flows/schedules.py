@@ -4,14 +4,22 @@ import asyncio
 import hashlib
 import os
 import socket
+import time
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
-from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
+from prefect.client.schemas.filters import (
+    DeploymentFilter,
+    DeploymentFilterTags,
+    FlowRunFilter,
+    WorkPoolFilter,
+)
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.utilities.callables import parameter_schema
@@ -20,10 +28,14 @@ from pydantic import ValidationError
 
 from calibrant.conf.loader import anchored
 from calibrant.conf.schema import Config
+from calibrant.core import interrupts
+from calibrant.core.children import child
 from calibrant.core.errors import InputError, listing, suggest
 from calibrant.core.store import Store
 from calibrant.flows.launch import flow_for
+from calibrant.flows.lifecycle import mark_crashed
 from calibrant.flows.options import Options
+from calibrant.tracking.tracker import Tracker
 
 TAG = "calibrant"
 
@@ -126,6 +138,41 @@ def remove(name: str) -> None:
         client.delete_deployment(known[name])
 
 
-def work(pool: str) -> None:
+def serve(store: Store, url: str) -> None:
+    """Run the store's own pool until this process is stopped. No other worker may be serving it."""
+    pool, tracker = own_pool(store), Tracker(store)
+
+    def close_runs() -> None:
+        tracker.close_dead_runs(mark_crashed)
+        under_way = FlowRunFilter.model_validate(
+            {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+        )
+        ours = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
+        with get_client(sync_client=True) as client:
+            runs = client.read_flow_runs(flow_run_filter=under_way, work_pool_filter=ours)
+        mark_crashed([str(run.id) for run in runs])
+
+    def stop() -> None:
+        worker.stop()
+        time.sleep(0.5)  # for the system to free the run's lock
+        close_runs()
+
+    close_runs()
+    env = {
+        "PREFECT_API_URL": url,
+        "CALIBRANT_STORE": str(store.root),
+        "PREFECT_WORKER_QUERY_SECONDS": "3",
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
+    }
+    log = store.folder("logs") / "worker.log"
+    with child("Prefect's worker", f"{__name__}:_work", [pool], env=env, log=log) as worker:
+        interrupts.last_words["worker"] = partial(copy_context().run, stop)
+        worker.process.wait()
+        if "worker" not in interrupts.last_words:  # it was stopped, and the server is still needed
+            time.sleep(2 * interrupts.GRACE_SECONDS)
+        raise worker.failure()
+
+
+def _work(pool: str) -> None:
     # One run at a time. A limit on the deployment would do that too, but a crash can keep its slot.
     asyncio.run(ProcessWorker(pool, limit=1, create_pool_if_not_found=False).start())

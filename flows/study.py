@@ -15,13 +15,13 @@ from calibrant.conf.loader import Point, expand
 from calibrant.conf.schema import Study
 from calibrant.core import progress
 from calibrant.core.arrays import cores
-from calibrant.core.errors import InputError
+from calibrant.core.errors import CalibrantError
 from calibrant.flows.lifecycle import begin, conclude
 from calibrant.flows.options import Options, Outcome
 from calibrant.flows.training import train_and_keep
 from calibrant.study.images import images_key
 from calibrant.study.kept import Kept
-from calibrant.study.planning import plan
+from calibrant.study.planning import check, plan
 from calibrant.study.summary import Results
 from calibrant.tasks.log import log_child
 from calibrant.tasks.study import evaluate_network, generate_images
@@ -37,6 +37,7 @@ def study(config: Study, options: Options = Options()) -> Outcome:  # noqa: B008
             update={"seeds": secrets.SystemRandom().sample(range(2**31), len(config.seeds))}
         )
     results = Results(config, expand(config))
+    check(config, local=not options.scheduler)
     tracker = begin(options)
     kept = Kept(tracker.store)
     keys, missing = plan(results.points, kept, fresh=options.fresh)
@@ -88,7 +89,7 @@ def _evaluate_and_log(
         with scratch:
             try:
                 results.add(future.result())
-            except InputError as error:
+            except CalibrantError as error:
                 return fail(point, job, str(error))
             log_child(tracker, parent, record)
             progress.advance()

@@ -17,7 +17,7 @@ from calibrant.core.errors import CalibrantError, InputError, count
 from calibrant.study.kept import Kept
 from calibrant.tasks.train import stopping, train_stack
 from calibrant.training import devices
-from calibrant.training.fingerprint import code_version
+from calibrant.training.fingerprint import code_of
 from calibrant.training.settings import Job
 from calibrant.training.trainer import Failed
 
@@ -98,10 +98,12 @@ def train_and_keep(keys: Mapping[Job, str], kept: Kept, scheduler: str | None) -
         progress.stage(
             f"Training {count(len(keys), 'network')}", sum(job.recipe.train.steps for job in keys)
         )
-        code, finished = code_version(), queue.SimpleQueue[PrefectFuture[Any]]()
+        finished = queue.SimpleQueue[PrefectFuture[Any]]()
         pending = {}
         for stack in devices.plan(list(keys), workers.gpus, workers.cpus):
-            future = workers.submit({"jobs": stack, "code": code}, on_gpu[stack[0]])
+            future = workers.submit(
+                {"jobs": stack, "code": code_of(stack[0].recipe)}, on_gpu[stack[0]]
+            )
             pending[future.task_run_id] = stack
             future.add_done_callback(finished.put)
         while pending:

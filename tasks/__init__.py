@@ -1,5 +1,5 @@
 """Thin Prefect tasks. None uses Prefect's cache, which is pickled and goes stale."""
 
-from calibrant.core.privacy import QUIET, default_environment
+from calibrant.core.privacy import keep_local
 
-default_environment(QUIET)
+keep_local()

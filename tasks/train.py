@@ -5,7 +5,7 @@ import threading
 from calibrant.core import progress
 from calibrant.core.errors import CalibrantError
 from calibrant.tasks.common import step
-from calibrant.training.fingerprint import code_version
+from calibrant.training.fingerprint import code_of
 from calibrant.training.settings import Job
 from calibrant.training.trainer import Failed, Trained, train
 
@@ -20,9 +20,9 @@ def _report(steps: int) -> None:
 
 
 @step
-def train_stack(jobs: list[Job], code: str) -> list[Trained | Failed]:
-    if code != code_version():
-        raise CalibrantError(
-            "a worker has other training code. Install the same Calibrant on every host."
-        )
+def train_stack(jobs: list[Job], code: dict[str, str]) -> list[Trained | Failed]:
+    """`code` is what the networks' keys stand for. A long-lived worker may have loaded other."""
+    for name, version in code_of(jobs[0].recipe).items():
+        if code.get(name, version) != version:
+            raise CalibrantError(f"a worker has another version of {name}. Update and restart it.")
     return train(jobs, _report)

@@ -1,3 +1,5 @@
+from urllib.request import proxy_bypass_environment
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from calibrant.core import gates
 from calibrant.core.binning import bin_index, width_edges, width_index
 from calibrant.core.errors import CalibrantError, InputError
 from calibrant.core.files import replacing
-from calibrant.core.privacy import without_password
+from calibrant.core.privacy import keep_local, without_password
 from calibrant.core.ranking import order, ties
 from calibrant.core.store import Store
 
@@ -87,3 +89,10 @@ def test_only_a_database_that_was_left_half_made_is_redone(tmp_path):
 
 def test_passwords_are_hidden():
     assert without_password("postgresql://me:secret@host/db") == "postgresql://me:***@host/db"
+
+
+def test_loopback_is_never_reached_through_a_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "intranet")
+    monkeypatch.setenv("NO_PROXY", "")
+    keep_local()
+    assert proxy_bypass_environment("127.0.0.1") and proxy_bypass_environment("intranet")

@@ -11,6 +11,7 @@ import torch
 from pytest import approx
 from support import TINY, mlflow_runs
 
+from calibrant import CalibrantError
 from calibrant.calibrators import load
 from calibrant.conf.loader import expand
 from calibrant.conf.loader import load as load_config
@@ -101,6 +102,15 @@ def test_changed_code_or_data_changes_the_key(tmp_path, monkeypatch):
         change()
         keys.append(fingerprint.fingerprints(jobs)[jobs[0]])
     assert keys[0] == keys[1] and len(set(keys)) == 4
+
+
+def test_a_worker_with_other_code_refuses_the_work():
+    from calibrant.tasks.train import train_stack
+
+    with pytest.raises(CalibrantError, match="another version of the module calibrant"):
+        train_stack.fn(
+            load_config(["digits", *TINY]).jobs(), {"the module calibrant.examples.digits": "old"}
+        )
 
 
 @pytest.mark.parametrize(
@@ -239,7 +249,7 @@ def test_a_full_disk_while_logging_keeps_the_networks(cli, store, monkeypatch):
     real = Path.write_bytes
 
     def write_bytes(path, data):
-        return real(Path("/dev/full") if path.suffix == ".png" else path, data)
+        return real(Path("/dev/full") if path.suffix == ".parquet" else path, data)
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", write_bytes)

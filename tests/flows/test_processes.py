@@ -97,6 +97,28 @@ def test_a_schedule_fires_survives_a_restart_and_trips_on_a_worse_file(
     assert len(shell("schedule", "--remove", "nightly", "--json").json["schedules"]) == 1
 
 
+def test_stopping_a_schedule_ends_its_run(store, tmp_path, prefect):
+    with background(
+        "schedule",
+        "quick",
+        "train.steps=1000000",
+        *TINY[1:],
+        "--name",
+        "endless",
+        "--every",
+        "3s",
+        log=tmp_path / "log",
+    ) as process:
+        [run] = until(lambda: mlflow_runs(store), 200)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        assert process.wait(5) == 143
+        until(lambda: not alive(family), 10)
+    prefect.delete_deployment(prefect.read_deployment_by_name("calibrant-study/endless").id)
+    assert statuses(store) == ["KILLED"]
+    assert prefect.read_flow_run(UUID(run.data.tags["prefect.flow_run_id"])).state.is_crashed()
+
+
 def test_schedules_are_checked_listed_and_replaced(cli, prefect, store):
     from calibrant.core.store import Store
     from calibrant.flows.schedules import own_pool

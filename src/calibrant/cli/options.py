@@ -47,7 +47,7 @@ def log_result(
     from calibrant.core.store import Store
     from calibrant.tracking.tracker import Tracker
 
-    tracker = Tracker(Store())
+    (tracker := Tracker(Store())).close_dead_runs()
     with tracker.run(name) as run_id, tracker.record(name) as record:
         record.params = {key: value for key, value in settings.items() if value is not None}
         record.metrics = {

@@ -43,7 +43,7 @@ def ui(
         from calibrant.tracking.tracker import Tracker
         from calibrant.tracking.ui import runs_link, serving
 
-        tracker = Tracker(Store())
+        (tracker := Tracker(Store())).close_dead_runs()
         if tracker.uri.startswith("http"):
             return announce(runs_link(tracker, re.sub("//[^/]*@", "//", tracker.uri)))
         with serving(tracker, port) as (server, link):
@@ -112,7 +112,6 @@ def schedule(
     from filelock import Timeout
 
     from calibrant.conf.loader import load
-    from calibrant.core.children import child
     from calibrant.core.interrupts import interruptible
     from calibrant.core.privacy import without_password
     from calibrant.core.store import Store
@@ -174,27 +173,11 @@ def schedule(
             )
             if not (serves and known):
                 return
-            env = {
-                "PREFECT_API_URL": url,
-                "CALIBRANT_STORE": str(store.root),
-                "PREFECT_WORKER_QUERY_SECONDS": "3",
-            }
-            env["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"
-            log = store.folder("logs") / "worker.log"
-            with child(
-                "Prefect's worker",
-                "calibrant.flows.schedules:work",
-                [schedules.own_pool(store)],
-                env=env,
-                log=log,
-            ) as running:
-                print(
-                    "Serving. Runs and parameters are at "
-                    f"{without_password(url).removesuffix('/api')}. Ctrl-C stops it.",
-                    file=sys.stderr,
-                    flush=True,
-                )
-                running.wait()
+            address = without_password(url).removesuffix("/api")
+            print(
+                f"Serving. Runs and parameters are at {address}. Ctrl-C stops it.", file=sys.stderr
+            )
+            schedules.serve(store, url)
 
     interruptible(serve)
 

@@ -1,7 +1,7 @@
 """Servers and workers that end with the process that started them, even after SIGKILL.
 
 A child gets a session of its own, so that Ctrl-C reaches only its owner, and a pipe from that
-owner. When the pipe closes, for whatever reason, the child kills its whole process group.
+owner. When the pipe closes, for whatever reason, the child kills all that it started, and itself.
 """
 
 import os
@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from importlib import import_module
 from pathlib import Path
+
+import psutil
 
 from calibrant.core.errors import CalibrantError, InputError
 
@@ -45,6 +47,12 @@ class Child:
             connection.close()
             time.sleep(0.05)
         raise self.failure("did not start")
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            _kill_family(self.process.pid)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)  # whatever it left behind by dying first
 
     def wait(self) -> None:
         """For a child that should run until its owner is stopped."""
@@ -88,10 +96,19 @@ def child(
         os.close(output)
     with process:
         try:
-            yield Child(name, process, log)
+            yield (running := Child(name, process, log))
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            running.stop()
+
+
+def _kill_family(leader: int) -> None:
+    """Descendants first: Prefect's worker gives each run a session of its own."""
+    with suppress(psutil.Error):
+        for member in psutil.Process(leader).children(recursive=True):
+            with suppress(psutil.Error):
+                member.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def _serve(target: str, *arguments: str) -> None:
@@ -100,7 +117,7 @@ def _serve(target: str, *arguments: str) -> None:
 
     def watch() -> None:
         os.read(pipe, 1)
-        os.killpg(0, signal.SIGKILL)
+        _kill_family(os.getpid())
 
     threading.Thread(target=watch, daemon=True).start()
     module, name = target.split(":")

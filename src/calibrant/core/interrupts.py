@@ -32,7 +32,8 @@ def _leave(number: int, frame: FrameType | None) -> None:
         thread.start()
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
-    os.write(2, b"\nStopped.\n")
+    with suppress(OSError):  # Ctrl-C may have ended the reader of this pipe first
+        os.write(2, b"\nStopped.\n")
     os._exit(128 + number)  # files are written atomically, and children end with their owner
 
 

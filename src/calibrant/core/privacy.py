@@ -19,6 +19,19 @@ def default_environment(values: dict[str, str]) -> None:
         os.environ.setdefault(name, value)
 
 
+def _bypass_proxy_for_loopback() -> None:
+    """HTTP clients would send even a request for this machine through a configured proxy."""
+    listed = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
+    if listed != ["*"]:
+        hosts = ",".join(dict.fromkeys(filter(None, [*listed, "127.0.0.1", "localhost"])))
+        os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+
+
+def keep_local() -> None:
+    default_environment(QUIET)
+    _bypass_proxy_for_loopback()
+
+
 def without_password(uri: str, text: str | None = None) -> str:
     """`text`, by default the URI itself, with the URI's password hidden."""
     text = uri if text is None else text

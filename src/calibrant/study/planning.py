@@ -8,6 +8,7 @@ from calibrant.conf.loader import Point, expand
 from calibrant.conf.schema import Study
 from calibrant.study.kept import Kept
 from calibrant.training import devices, trainer
+from calibrant.training.data import held_out
 from calibrant.training.fingerprint import fingerprints
 from calibrant.training.settings import Job
 
@@ -20,6 +21,7 @@ def check(study: Study, *, local: bool) -> None:
             devices.uses_gpu(job.recipe.train, torch.cuda.device_count())
         if job.recipe.uses_own_code:
             trainer.check(job)
+            held_out(job.recipe.data, 4, "test")
 
 
 def plan(

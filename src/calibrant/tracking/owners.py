@@ -8,6 +8,7 @@ import hashlib
 import secrets
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,9 @@ class Owner:
 
     def add_flow_run(self, flow_run: str) -> None:
         (self.folder / f"{flow_run}.flow").touch()
+
+    def forget(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def flow_runs(self) -> list[str]:
@@ -58,12 +62,8 @@ def this_process(store: Store, server: str) -> Owner:
 
 
 def ended(store: Store, server: str) -> Iterator[Owner]:
-    """Each process that has ended. Its folder is removed once the caller has dealt with it."""
+    """Each process that has ended."""
     with store.lock("owners"):
         for folder in store.folder("live").glob(f"{_prefix(server)}-*"):
-            try:
-                with (owner := _at(folder)).lock:
-                    yield owner
-            except Timeout:
-                continue
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(Timeout), (owner := _at(folder)).lock:
+                yield owner

@@ -1,5 +1,6 @@
 """What one MLflow run holds."""
 
+import io
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -33,12 +34,14 @@ class Record:
         write_text(self.path(name), to_json(document))
 
     def add_table(self, name: str, table: pl.DataFrame) -> None:
-        table.write_csv(self.path(name))
+        write_text(self.path(name), table.write_csv())
 
     def add_predictions(self, name: str, table: pl.DataFrame) -> None:
+        # Through memory, so that a full disk raises an OSError and not one of polars' own.
         table.write_parquet(
-            self.path(name), metadata={"calibrant.predictions": PREDICTIONS_VERSION}
+            data := io.BytesIO(), metadata={"calibrant.predictions": PREDICTIONS_VERSION}
         )
+        self.path(name).write_bytes(data.getbuffer())
 
     def add_plot(self, plot: Plot) -> Plot:
         """Returns the plot as drawn, so that a page need not draw it again."""

@@ -8,7 +8,7 @@ import sqlite3
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -127,7 +127,16 @@ class Tracker:
         for run_id in list(self._open):
             self._end(run_id, "KILLED", "Interrupted.")
 
-    def close_runs_of(self, owner: owners.Owner) -> None:
+    def close_dead_runs(self, close_flow_runs: Callable[[list[str]], None] | None = None) -> None:
+        """A dead process is remembered until someone has closed its flow runs too."""
+        for owner in owners.ended(self.store, location.server()):
+            self._close_runs_of(owner)
+            if close_flow_runs:
+                close_flow_runs(owner.flow_runs)
+            if close_flow_runs or not owner.flow_runs:
+                owner.forget()
+
+    def _close_runs_of(self, owner: owners.Owner) -> None:
         with self._explained():
             experiments = [
                 experiment.experiment_id for experiment in self.client.search_experiments()

@@ -63,6 +63,7 @@ def borrow(train: Train) -> Iterator[torch.device]:
     device = _FREE_GPUS.get()
     try:
         torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.allow_tf32 = False  # float32 means float32; bfloat16 is the fast path
         with torch.cuda.device(device):
             yield device
     finally:

@@ -6,6 +6,7 @@ from calibrant.core.arrays import Array
 from calibrant.heads import distance
 from calibrant.training.data import Images
 from calibrant.training.networks import build, infer
+from calibrant.training.plugins import blaming
 from calibrant.training.settings import Job
 from calibrant.training.variants import HEADS, log_width
 
@@ -13,8 +14,9 @@ from calibrant.training.variants import HEADS, log_width
 def predict(job: Job, weights: dict[str, Tensor], images: Images) -> dict[str, Array]:
     """Raw logits and raw errors, so that a new tolerance or bin count never needs the network."""
     network = build(job.recipe.train, job.seed)
-    network.load_state_dict(weights)
-    position, scores = infer(network, images.inputs)
+    with blaming(job.recipe.train.network):
+        network.load_state_dict(weights)
+        position, scores = infer(network, images.inputs)
     columns = {
         "logit": HEADS[job.variant].logit(scores, job.recipe.target, position.shape[1]),
         "error": distance(position, images.position),

@@ -70,6 +70,9 @@ class AtOnce:
     def __init__(self, jobs: Sequence[Job], networks: list[nn.Module], bfloat16: bool) -> None:
         self._jobs, self._bfloat16 = jobs, bfloat16
         self._template = networks[0]
+        for network in networks:  # under vmap, cuDNN's batch norm cannot take channels last
+            for weight in network.parameters():
+                weight.data = weight.data.clone(memory_format=torch.contiguous_format)
         weights, buffers = stack_module_state(networks)
         self._state = weights | buffers
         self.parameters: list[Tensor] = list(weights.values())

@@ -1,5 +1,6 @@
 """The one trainer, for CPU and CUDA."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -87,8 +88,9 @@ def train_on(
         with global_generator(jobs[0].seed) if random else nullcontext():
             results = dict(zip(ordered, _train(ordered, device, at_once, progress), strict=True))
         return [results[job] for job in jobs]
-    except torch.OutOfMemoryError:
-        pass  # retried outside the handler, whose traceback still holds the memory
+    except RuntimeError as error:  # retried outside the handler, whose traceback holds the memory
+        if not re.search("OutOfMemory|out of memory|ALLOC_FAILED", repr(error)):
+            raise
     torch.cuda.empty_cache()
     if len(jobs) == 1:
         return [Failed(f"it does not fit in the memory of {device}. Lower train.batch.")]
