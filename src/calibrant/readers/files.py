@@ -7,7 +7,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -29,7 +29,16 @@ _PARQUET, _ARROW, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 _USE_PARQUET = "Save the columns that you need as Parquet."
 _DAMAGE = (
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException, zipfile.BadZipFile, zlib.error),
-    *(ValueError, TypeError, EOFError, RuntimeError, MemoryError, SyntaxError, TokenError),
+    *(
+        ValueError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        SyntaxError,
+        TokenError,
+        LookupError,
+    ),
 )
 
 
@@ -127,6 +136,18 @@ def _from_arrays(name: str, arrays: Any, names: Sequence[str]) -> Table:
     return Table.of(name, pl.DataFrame(columns))
 
 
+def _from_arrow(
+    source: Path | bytes, *, stream: bool, needed: Callable[[list[str]], list[str]]
+) -> pl.DataFrame:
+    import pyarrow  # it checks a file's offsets, where polars would panic on a damaged one
+
+    data = source if isinstance(source, bytes) else pyarrow.memory_map(str(source))
+    table = (pyarrow.ipc.open_stream if stream else pyarrow.ipc.open_file)(data).read_all()
+    table = table.select(needed(table.column_names))
+    table.validate(full=True)
+    return pl.DataFrame(table)
+
+
 def _records(text: str, name: str) -> Table:
     # Python writes NaN into JSON, which other parsers refuse.
     data = re.sub(r"(?<=[:,\[])\s*NaN(?=\s*[,}\]])", "null", text).encode()
@@ -166,9 +187,8 @@ def _read(path: str, wanted: Sequence[str], whole: bool, sheet: str | None) -> T
         places = sorted({i for column in wanted for i in find(header, column, name)})
         return header if whole else [header[i] for i in places]
 
-    if start.startswith((_PARQUET, _ARROW)):
-        scan = pl.scan_parquet if start.startswith(_PARQUET) else pl.scan_ipc
-        lazy = scan(
+    if start.startswith(_PARQUET):
+        lazy = pl.scan_parquet(
             source.resolve() if isinstance(source, Path) else source,
             glob=False,
             hive_partitioning=False,
@@ -178,8 +198,10 @@ def _read(path: str, wanted: Sequence[str], whole: bool, sheet: str | None) -> T
         return Table.of(
             name, lazy.select(pl.nth([places[c] for c in needed(list(places))])).collect()
         )
-    if start.startswith(_ARROW_STREAM):
-        return Table.of(name, pl.read_ipc_stream(source))
+    if start.startswith((_ARROW, _ARROW_STREAM)):
+        return Table.of(
+            name, _from_arrow(source, stream=start.startswith(_ARROW_STREAM), needed=needed)
+        )
     if start.startswith(_NPY):
         array = _load(source)
         if array.dtype.names:

@@ -190,11 +190,13 @@ def sweep_page(
     name: str, networks: pl.DataFrame, probes: pl.DataFrame, axes: Sequence[str]
 ) -> Page:
     """`axes` is empty unless the points form a grid."""
-    parts = networks.partition_by("point", "variant", as_dict=True)
+    parts = networks.partition_by("point", "variant")
+    keys = [*(axes or ["point"]), *["variant"] * (networks["variant"].n_unique() > 1)]
     table = pl.DataFrame(
-        {"point": point, "variant": variant, "verdict": majority(part["verdict"].to_list())}
+        {key: str(part[key][0]) for key in keys}
+        | {"verdict": majority(part["verdict"].to_list())}
         | {figure: _spread(part[figure]) for figure in SWEEP_FIGURES}
-        for (point, variant), part in parts.items()
+        for part in parts
     )
     plots = []
     if len(axes) == 2:
@@ -238,7 +240,7 @@ def sweep_page(
         f"{word} ECE: {ece:.3f}, for {variant} at {point}."
         for word, (point, variant, ece) in (("Lowest", ranked[0]), ("Highest", ranked[-1]))
     ]
-    brief = table.select("point", "variant", "verdict", "ece", "auroc")
+    brief = table.select(*keys, "verdict", "ece", "auroc")
     return Page(
         f"Sweep {name}: {count(networks['point'].n_unique(), 'point')}",
         lead,
