@@ -136,16 +136,28 @@ def _from_arrays(name: str, arrays: Any, names: Sequence[str]) -> Table:
     return Table.of(name, pl.DataFrame(columns))
 
 
-def _from_arrow(
-    source: Path | bytes, *, stream: bool, needed: Callable[[list[str]], list[str]]
+def _columnar(
+    source: Path | bytes, start: bytes, needed: Callable[[list[str]], list[str]]
 ) -> pl.DataFrame:
-    import pyarrow  # it checks a file's offsets, where polars would panic on a damaged one
+    # pyarrow checks a file's offsets, where polars would panic on a damaged one.
+    import pyarrow.parquet
 
-    data = source if isinstance(source, bytes) else pyarrow.memory_map(str(source))
-    table = (pyarrow.ipc.open_stream if stream else pyarrow.ipc.open_file)(data).read_all()
+    data = (
+        pyarrow.BufferReader(source) if isinstance(source, bytes) else pyarrow.OSFile(str(source))
+    )
+    if start.startswith(_PARQUET):
+        file = pyarrow.parquet.ParquetFile(data)
+        limits.at_most(file.metadata.num_rows, limits.ROWS, "rows")
+        table = file.read(needed(file.schema_arrow.names))
+    else:
+        opener = pyarrow.ipc.open_file if start.startswith(_ARROW) else pyarrow.ipc.open_stream
+        table = opener(data).read_all()
     table = table.select(needed(table.column_names))
     table.validate(full=True)
-    return pl.DataFrame(table)
+    frame = pl.DataFrame(table).rechunk()
+    del table
+    pyarrow.default_memory_pool().release_unused()
+    return frame
 
 
 def _records(text: str, name: str) -> Table:
@@ -187,21 +199,8 @@ def _read(path: str, wanted: Sequence[str], whole: bool, sheet: str | None) -> T
         places = sorted({i for column in wanted for i in find(header, column, name)})
         return header if whole else [header[i] for i in places]
 
-    if start.startswith(_PARQUET):
-        lazy = pl.scan_parquet(
-            source.resolve() if isinstance(source, Path) else source,
-            glob=False,
-            hive_partitioning=False,
-        )
-        limits.at_most(lazy.select(pl.len()).collect().item(), limits.ROWS, f"rows in {name}")
-        places = {column: i for i, column in enumerate(lazy.collect_schema())}
-        return Table.of(
-            name, lazy.select(pl.nth([places[c] for c in needed(list(places))])).collect()
-        )
-    if start.startswith((_ARROW, _ARROW_STREAM)):
-        return Table.of(
-            name, _from_arrow(source, stream=start.startswith(_ARROW_STREAM), needed=needed)
-        )
+    if start.startswith((_PARQUET, _ARROW, _ARROW_STREAM)):
+        return Table.of(name, _columnar(source, start, needed))
     if start.startswith(_NPY):
         array = _load(source)
         if array.dtype.names:
