@@ -45,7 +45,7 @@ def command(*arguments: object, program: list[str] = CALIBRANT, **env: str) -> R
                 family = [process, *process.children(recursive=True)]
                 memory.append(sum(member.memory_info().rss for member in family) / 1e9)
             with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                code = process.wait(0.01 if len(memory) < 200 else 0.1)
+                code = process.wait(0.01 if len(memory) < 50 else 0.25)
                 break
         seconds = time.perf_counter() - start
         out.seek(0), errors.seek(0)

@@ -129,6 +129,10 @@ def give_flow(work: "Callable[[], Outcome]", output: Output) -> None:
     from calibrant.core.interrupts import interruptible
 
     quiet_prefect()
+    # A flow's threads already fill the cores. Plotting holds the interpreter for long spells, and
+    # by default each small tensor operation beside it would wait 5 ms for its turn.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.setswitchinterval(2e-4)
     try:
         with _progress():
             outcome = interruptible(work)
