@@ -210,9 +210,8 @@ def race(job: str, data: Data, slow: set[str]) -> tuple[str, float, str]:
     for name, peer in peers.items():
         if (data.w is not None and not name.endswith("*")) or (name in slow and data.w is None):
             continue
-        if (
-            name == "calibre" and job == "Temperature" and data.z is None
-        ):  # it needs several classes
+        # calibre needs several classes.
+        if name == "calibre" and job == "Temperature" and data.z is None:
             continue
         try:
             seconds, theirs = best_time(lambda peer=peer: peer(wide))

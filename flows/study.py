@@ -57,9 +57,8 @@ def study(config: Study, options: Options = Options()) -> Outcome:  # noqa: B008
         record.add_table("networks.csv", results.networks)
         draft = Outcome(work | results.document(), results.page(), results.reasons())
         outcome = conclude(tracker, run_id, record, config, options, draft, results.gated())
-        replace(
-            outcome, tripped=[]
-        ).enforce()  # a tripped gate fails the flow, but its run is whole
+        # A tripped gate fails the flow, but its run is whole.
+        replace(outcome, tripped=[]).enforce()
     outcome.enforce()
     return outcome
 

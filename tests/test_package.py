@@ -39,9 +39,8 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(source, tmp_path_factory):
     out = tmp_path_factory.mktemp("dist")
-    call(
-        sys.executable, "-m", "build", "--no-isolation", "--outdir", out, source
-    )  # the sdist, then a wheel from it
+    # The sdist, then a wheel from it.
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", out, source)
     return next(out.glob("*.whl"))
 
 
@@ -146,6 +145,5 @@ def test_a_deployment_runs_on_a_process_worker(
     assert {run.data.tags["prefect.flow_run_id"] for run in mlflow_runs(store)} == {
         str(flow_run.id)
     }
-    assert not any(
-        "mlflow.source.git.commit" in run.data.tags for run in mlflow_runs(store)
-    )  # it ran the wheel's code
+    # calibre ran the wheel's code.
+    assert not any("mlflow.source.git.commit" in run.data.tags for run in mlflow_runs(store))

@@ -90,9 +90,8 @@ def test_commas_make_axes_and_brackets_lists():
         ([2], 5),
         ([2], 10),
     ]
-    assert (
-        len(expand(load(["tolerance", "target.scale=2"]))) == 4
-    )  # a single value replaces an axis
+    # A single value replaces an axis.
+    assert len(expand(load(["tolerance", "target.scale=2"]))) == 4
 
 
 @pytest.mark.parametrize("name", preset_names())

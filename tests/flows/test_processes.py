@@ -138,9 +138,8 @@ def test_schedules_are_checked_listed_and_replaced(cli, prefect, store):
     ]
     deployment = prefect.read_deployment_by_name("calibrant-study/checked")
     assert deployment.parameters["options"]["new_seeds"] is True
-    assert "removed_rate" in str(
-        deployment.parameter_openapi_schema
-    )  # so Prefect's UI shows a form
+    # So Prefect's UI shows a form.
+    assert "removed_rate" in str(deployment.parameter_openapi_schema)
     assert (
         cli("schedule", "--remove", "checked").code == 0
         and cli("schedule", "--remove", "checked").code == 2

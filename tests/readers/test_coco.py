@@ -65,9 +65,8 @@ def test_overlap_as_a_soft_label(cli, one_box):
     assert cli(*one_box({"bbox": [0, 0, 10, 3]}), "--soft").json["metrics"]["accuracy"] == approx(
         0.3
     )
-    assert cli(*one_box({}, {}), "--soft").json["metrics"]["accuracy"] == approx(
-        0.4
-    )  # a duplicate has 0
+    # A duplicate has 0.
+    assert cli(*one_box({}, {}), "--soft").json["metrics"]["accuracy"] == approx(0.4)
 
 
 @pytest.mark.parametrize(

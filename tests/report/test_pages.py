@@ -20,9 +20,8 @@ def test_users_text_stays_text(cli, browser, tmp_path):
         all(text in out for text in [*NASTY[:3], "Slices by <script>", r"\x1b[2J"])
         and "\x1b" not in out
     )
-    assert (
-        cli("compare", name, name, *columns, "--report", "both.html").code == 0
-    )  # a name in a legend
+    # A name in a legend.
+    assert cli("compare", name, name, *columns, "--report", "both.html").code == 0
 
     with browser((tmp_path / "page.html").as_uri()) as page:
         text = page.inner_text("main")

@@ -107,9 +107,8 @@ def read_delimited(text: str, name: str, wanted: Sequence[str]) -> Table:
     width = int(min(fields.max(), len(header) + SPARE_FIELDS))
     limits.at_most(width * len(fields), limits.SCORES, f"cells in {name}")
     frame = pl.read_csv(
-        b"".join(
-            [separator.encode() * (width - 1), b'""\n', data, b"\n"]
-        ),  # a first line of full width
+        # A first line of full width.
+        b"".join([separator.encode() * (width - 1), b'""\n', data, b"\n"]),
         has_header=False,
         separator=separator,
         schema={str(i): pl.String for i in range(width)},

@@ -105,11 +105,12 @@ class Table:
         return values.to_numpy()
 
     def _with_decimal_points(self, name: str, text: pl.Series) -> pl.Series:
+        # 1,234.5 can mean one thing.
         for mark, point in (
             (",", r"\."),
             (r"\.", ","),
             (" ", "[.,]"),
-        ):  # 1,234.5 can mean one thing
+        ):
             if (long := text.str.contains(rf"^[-+]?\d{{1,3}}({mark}\d{{3}})+{point}\d+$")).any():
                 text = text.str.replace_all(mark, "").zip_with(long.fill_null(False), text)
         comma = text.str.contains(r"^[-+]?\d*,\d+(e[-+]?\d+)?\s*%?$").fill_null(False)

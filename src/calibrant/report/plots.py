@@ -158,4 +158,4 @@ def precision(ax: "Axes", curve: pl.DataFrame, target: float, kept: float) -> No
     ax.axhline(target, color=ORANGE, lw=1, label="Asked for")
     ax.set_xlim(0, 1)
     label(ax, "Precision as the cutoff falls", "Share of predictions kept", "Precision")
-    legend(ax, "lower left")
+    legend(ax, "upper right")
