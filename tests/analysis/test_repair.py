@@ -162,3 +162,11 @@ def test_retraining_is_advised_only_when_the_data_rule_out_a_ranking(y, p, advic
 def test_a_few_rows_get_no_interval_on_a_difference():
     found = calibrant.compare([0, 1], [0.2, 0.8], [0.6, 0.4]).to_dict()
     assert found["intervals"]["ece"] is None and any("too few" in note for note in found["notes"])
+
+
+def test_a_fold_may_have_no_weight():
+    y, p = sample(1_000, 2)
+    group = np.arange(1_000) % 5
+    found = calibrant.calibrate(y, p, method="platt", groups=group, weights=group > 0)
+    assert found.before["brier"] == approx(np.mean((p - y)[group > 0] ** 2))
+    assert found.costs["auroc_change"] == approx(0, abs=1e-12)
