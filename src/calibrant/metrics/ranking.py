@@ -18,7 +18,7 @@ def ties_of(predictions: Predictions) -> Ties:
 def area_under_roc(tied: Ties) -> float:
     negative = tied.weight - tied.positive
     below = np.cumsum(negative)
-    pairs = tied.positive.sum() * below[-1:].sum()  # a part of the rows may have no weight at all
+    pairs = tied.positive.sum() * below[-1:].sum()  # empty when no row has any weight
     if pairs <= 0:
         return np.nan
     return float((dot(tied.positive, below) - dot(tied.positive, negative) / 2) / pairs)
