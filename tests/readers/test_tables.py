@@ -150,7 +150,7 @@ def test_standard_input(shell):
         ('{"score": 0.1, "label": 1}\n{"score": oops}', "line 2"),
         ('{"score": NaN, "label": 1}', "missing"),
         (b"PAR1 broken", "Cannot read"),
-        (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
         (bytes(range(256)), "not text"),
     ],
 )
