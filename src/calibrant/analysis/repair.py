@@ -128,7 +128,9 @@ def calibrate(
             np.zeros(len(test), np.uint8),
         )
 
-    old, new = measure(before, bins).metrics, measure(after, bins).metrics
+    ranked = rank(fitting)[0]
+    old = measure(before, bins, ranked=ranked if test is None else None).metrics
+    new = measure(after, bins).metrics
     auroc_change = _auroc_change(before, after, folds)
     if np.isfinite(auroc_change):
         new["auroc"] = float(np.clip(old["auroc"] + auroc_change, 0, 1))
@@ -151,7 +153,6 @@ def calibrate(
             gain[name] = before.mean(fall)
             intervals[name] = around(gain[name], before, fall - gain[name])
 
-    ranked = rank(fitting)[0]
     informative, finding = is_informative(ranked, seed), _finding(method, old, new, gain, intervals)
     if not informative:
         finding += " " + why_uninformative(auroc_interval(ranked, area_under_roc(ties_of(ranked))))

@@ -19,10 +19,8 @@ def in_order_of(fitted: Sequence[str], columns: Sequence[str]) -> list[str]:
     """`columns` in the order of `fitted`, if both name the same classes. Otherwise as they are."""
     if len(fitted) != len(columns) or len(fitted) < 2:
         return list(columns)
-    by_class, wanted = (
-        dict(zip(distinct_parts(columns), columns, strict=True)),
-        distinct_parts(fitted),
-    )
-    return (
-        [by_class[name] for name in wanted] if sorted(by_class) == sorted(wanted) else list(columns)
-    )
+    by_class = dict(zip(distinct_parts(columns), columns, strict=True))
+    wanted = distinct_parts(fitted)
+    if sorted(by_class) != sorted(wanted):
+        return list(columns)
+    return [by_class[name] for name in wanted]

@@ -1,6 +1,6 @@
 """The column options, declared once for every command and for audit configurations."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 Scale = Literal["probability", "logit", "raw"]
@@ -56,12 +56,20 @@ class Columns:
     max_detections: int | None = None
     """COCO: detections kept for each image and class. By default 100 boxes or 20 poses."""
 
+    def given(self, *names: str) -> list[str]:
+        """Those of the options that differ from their defaults, as flags."""
+        return [
+            f"--{name.replace('_', '-')}"
+            for name in names
+            if getattr(self, name) != getattr(Columns, name)
+        ]
+
     def as_flags(self) -> list[str]:
         """These options as they would be typed."""
         words = []
-        for option in fields(self):
-            if (value := getattr(self, option.name)) != option.default:
-                words += [f"--{option.name.replace('_', '-')}"] + [str(value)] * (value is not True)
+        for name, value in vars(self).items():
+            for flag in self.given(name):
+                words += [flag] if value is True else [flag, str(value)]
         return words
 
 

@@ -1,7 +1,5 @@
 """Which column options go together."""
 
-from dataclasses import fields
-
 from calibrant.core.columns import Columns
 from calibrant.core.errors import InputError
 
@@ -21,16 +19,10 @@ ROLES = (
 COCO_ONLY = ("match", "overlap", "soft", "sigmas", "max_detections")
 
 
-def given(columns: Columns, *names: str) -> list[str]:
-    """Those of the options that differ from their defaults, as flags."""
-    defaults = {field.name: field.default for field in fields(Columns)}
-    return [f"--{n.replace('_', '-')}" for n in names if getattr(columns, n) != defaults[n]]
-
-
 def check_options(columns: Columns) -> None:
-    if stray := given(columns, *COCO_ONLY):
+    if stray := columns.given(*COCO_ONLY):
         raise InputError(f"{stray[0]} applies to COCO results, which need --truth.")
-    outcome = given(columns, "label", "correct", "error", "true_xy")
+    outcome = columns.given("label", "correct", "error", "true_xy")
     if len(outcome) != 1:
         choice = (
             f"Pass only one of {' and '.join(outcome)}."
@@ -47,11 +39,11 @@ def check_options(columns: Columns) -> None:
         raise InputError("Name the score's column with --score.")
     by_error = outcome[0] in ("--error", "--true-xy")
     for flags, needs, there in (
-        (given(columns, "predicted", "positive"), "--label", columns.label),
-        (given(columns, "within", "visible", "present"), "--error or --true-xy", by_error),
-        (given(columns, "error", "true_xy"), "--within", columns.within is not None),
-        (given(columns, "true_xy"), "--predicted-xy", columns.predicted_xy),
-        (given(columns, "predicted_xy"), "--true-xy", columns.true_xy),
+        (columns.given("predicted", "positive"), "--label", columns.label),
+        (columns.given("within", "visible", "present"), "--error or --true-xy", by_error),
+        (columns.given("error", "true_xy"), "--within", columns.within is not None),
+        (columns.given("true_xy"), "--predicted-xy", columns.predicted_xy),
+        (columns.given("predicted_xy"), "--true-xy", columns.true_xy),
     ):
         if flags and not there:
             raise InputError(f"{flags[0]} needs {needs}.")

@@ -15,7 +15,7 @@ from calibrant.core.predictions import Predictions
 from calibrant.core.ranges import Ranges
 from calibrant.readers.files import ARRAY_COLUMN, as_series, read_array, read_table
 from calibrant.readers.labels import class_numbers, outcome_of
-from calibrant.readers.options import ROLES, check_options, given
+from calibrant.readers.options import ROLES, check_options
 from calibrant.readers.table import Table, codes
 
 
@@ -55,7 +55,7 @@ def read(
     if columns.truth:
         from calibrant.readers.coco import read_coco
 
-        if stray := given(columns, *(r for r in ROLES if r not in ("score", "group")), "positive"):
+        if stray := columns.given(*(r for r in ROLES if r not in ("score", "group")), "positive"):
             raise InputError(
                 f"{stray[0]} does not apply to COCO results: --truth says what is right."
             )
@@ -133,7 +133,7 @@ def _interpret(table: Table, columns: Columns, by: str | None) -> Loaded:
     score = table.matrix(found["score"])
     options = {"scale": columns.scale, "origin": origin, **_sampling(table, columns)}
     if score.ndim == 2 and (
-        stray := given(columns, "predicted", "positive", "correct", "error", "true_xy")
+        stray := columns.given("predicted", "positive", "correct", "error", "true_xy")
     ):
         raise InputError(
             f"{stray[0]} goes with one score, but --score gives {score.shape[1]}. "
@@ -196,7 +196,7 @@ def read_ranges(path: str, columns: Columns, bounds: IntervalColumns) -> Ranges:
         for f in fields(Columns)
         if f.name not in ("label", "group", "weight", "drop_missing", "sheet")
     )
-    if stray := given(columns, *unused):
+    if stray := columns.given(*unused):
         raise InputError(f"{stray[0]} does not apply to intervals.")
     if not columns.label:
         raise InputError("Name the column of true values with --label.")
