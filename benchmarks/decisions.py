@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 import calibrant
-from calibrant.core.arrays import Array
+from calibrant.numerics.arrays import Array
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
 

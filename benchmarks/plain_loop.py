@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
-from calibrant.training import data
-from calibrant.training.settings import Job
+from calibrant.conf.recipe import Job
+from calibrant.study.training import images as data
 
 
 def plain_network() -> nn.Module:

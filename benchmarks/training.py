@@ -15,10 +15,12 @@ import torch
 from plain_loop import train_plainly
 
 from calibrant import metrics
-from calibrant.core.arrays import cores
-from calibrant.training import data, devices, trainer
-from calibrant.training.predict import predict
-from calibrant.training.settings import Job, Recipe, Train
+from calibrant.conf.recipe import Job, Recipe, Train
+from calibrant.numerics.arrays import cores
+from calibrant.runtime.tuning import take_over_process
+from calibrant.study.predict import predict
+from calibrant.study.training import devices, trainer
+from calibrant.study.training.images import held_out
 
 VARIANTS = ("present", "visible", "quality")
 
@@ -42,7 +44,7 @@ def tuned(jobs: list[Job]) -> tuple[float, dict[Job, trainer.Trained]]:
 def figures(trained: dict[Job, trainer.Trained]) -> np.ndarray:
     """Each variant's good rate and ECE, as means over seeds."""
     found = {variant: [] for variant in VARIANTS}
-    images = data.held_out(Recipe().data, 20_000, "test")
+    images = held_out(Recipe().data, 20_000, "test")
     for job, network in trained.items():
         columns = predict(job, network.weights, images)
         good = columns["error"] < 2
@@ -58,6 +60,7 @@ def main(steps: int, name: str) -> None:
     for job in jobs:
         train_plainly(job, device)
     plain = time.perf_counter() - start
+    take_over_process()
     tuned(study(10, name))
     seconds, trained = tuned(jobs)
     print(f"{devices.describe(device)}, {cores()} cores, {trained[jobs[0]].precision}")

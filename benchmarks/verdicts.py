@@ -14,8 +14,8 @@ from scipy.special import expit, logit, ndtr
 from sklearn.metrics import roc_auc_score
 
 import calibrant
-from calibrant.core.arrays import Array
-from calibrant.core.gates import FAULTS
+from calibrant.numerics.arrays import Array
+from calibrant.stats.verdict import FAULTS
 
 SCORES = {"bell": (2, 2), "U-shaped": (0.3, 0.3), "rare": (0.5, 49.5), "near 1": (20, 0.5)}
 TRUTHS: dict[str, Callable[[Array], Array]] = {

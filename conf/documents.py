@@ -1,52 +1,52 @@
-"""YAML as plain values, refusing repeated keys."""
+"""YAML 1.2, in which `no` and `on` are words and 1e-3 is a number."""
 
-import re
-from itertools import count
-from typing import Any
+import json
+from itertools import islice
+from typing import IO, Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import YAMLError
 
-from calibrant.core.errors import InputError, shorten
+from calibrant.errors import InputError, shorten
 
-MOST_VALUES = 100_000  # aliases can make a short file expand without end
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+MOST_PARTS = 400_000  # aliases can make a short file expand without end
+
+
+class _DatesAsText(SafeConstructor):
+    """Dates are no part of YAML 1.2, and 2027-01-02 may be a file's name."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.default_flow_style, yaml.width = _DatesAsText, False, 4_096
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
 
 
 def parse(text: str | bytes, source: str) -> Any:
-    """Only numbers and null are typed here. The schema types the rest, so `no` can be a label."""
-    seen = count()
-
-    def value(node: yaml.Node) -> Any:
-        where = f"{source}, line {node.start_mark.line + 1}"
-        if next(seen) > MOST_VALUES:
-            raise InputError(f"{source} holds more than {MOST_VALUES:,} values.")
-        if isinstance(node, yaml.SequenceNode):
-            return [value(item) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            mapping = {}
-            for key, item in node.value:
-                if not isinstance(key, yaml.ScalarNode):
-                    raise InputError(f"{where}: a key must be a plain name.")
-                if key.value in mapping:
-                    raise InputError(
-                        f"{source}, line {key.start_mark.line + 1}: "
-                        f'the key "{shorten(key.value)}" is repeated.'
-                    )
-                mapping[key.value] = value(item)
-            return mapping
-        if getattr(node, "style", None) is None and _NUMBER.fullmatch(node.value):
-            return int(node.value) if node.value.lstrip("+-").isdigit() else float(node.value)
-        return None if node.tag.endswith(":null") else node.value
-
+    """The document, in the types that JSON has."""
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
-        return None if root is None else value(root)
-    except InputError:
-        raise
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: this is not valid YAML: {error.problem}.") from error
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise InputError(f"{source} is not YAML text in UTF-8 or UTF-16.") from error
+        parts = list(islice(json.JSONEncoder().iterencode(_yaml().load(text)), MOST_PARTS))
+    except YAMLError as error:
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise InputError(f"{source} is not YAML text in UTF-8 or UTF-16.") from error
+        problem = shorten(getattr(error, "problem", ""), 150)
+        fault = f"this is not valid YAML: {problem}"
+        if isinstance(error, DuplicateKeyError):
+            fault = f"the key {problem.split(' with value')[0].partition('key ')[2]} is repeated"
+        raise InputError(f"{source}, line {mark.line + 1}: {fault}.") from error
     except RecursionError as error:
         raise InputError(f"{source} is nested too deeply.") from error
+    except (ValueError, TypeError, LookupError, OverflowError, AssertionError) as error:
+        raise InputError(f"{source} does not hold plain values: {shorten(error)}.") from error
+    if len(parts) == MOST_PARTS:
+        raise InputError(f"{source} holds too many values.")
+    return json.loads("".join(parts))
+
+
+def dump(document: Any, file: IO[str]) -> None:
+    _yaml().dump(document, file)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
+from calibrant import limits
 from calibrant.conf.documents import parse
-from calibrant.conf.schema import KINDS, AuditJob, Config, Study
-from calibrant.core import limits
-from calibrant.core.errors import InputError, listing, shorten, suggest
+from calibrant.conf.schema import JOBS, KINDS, AnalysisJob, Config, Study
+from calibrant.data.columns import IntervalColumns, ScoreColumns
+from calibrant.data.options import Names, is_path
+from calibrant.errors import InputError, listing, shorten, suggest
 
 PRESETS = Path(__file__).with_name("presets")
 WHOLE = ("sweep", "points")  # their keys are data, so they are replaced whole and never merged
@@ -32,7 +34,7 @@ class Point(NamedTuple):
 
 def spelled(value: Any) -> str:
     """A value as it would be typed in an override."""
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return f"[{','.join(map(spelled, value))}]"
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "null"}[value]
@@ -58,12 +60,12 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _keys(model: type, prefix: str = "") -> Iterator[str]:
-    fields = (
+    kinds = (
         {n: f.annotation for n, f in model.model_fields.items()}
         if issubclass(model, BaseModel)
         else get_type_hints(model)
     )
-    for name, kind in fields.items():
+    for name, kind in kinds.items():
         if isinstance(kind, type) and (
             issubclass(kind, BaseModel) or hasattr(kind, "__dataclass_fields__")
         ):
@@ -106,12 +108,23 @@ def _explain(fault: Any) -> str:
     if fault["type"] == "literal_error":
         hint = suggest(str(fault["input"]), fault["ctx"]["expected"].split("'")[1::2])
     if fault["type"] == "string_pattern_mismatch":
-        builtin = ["cnn", "filter"] * (key == "train.network")
+        builtin = ["cnn", "filter"] if key == "train.network" else []
         rule, hint = (
             f"it must be {' or '.join([*builtin, 'module:callable'])}",
             suggest(fault["input"], builtin),
         )
     return f"{key} is {shorten(spelled(fault['input']))}, but {rule[0].lower()}{rule[1:]}.{hint}"
+
+
+def _with_paths_from(folder: Path, flat: Mapping[str, Any]) -> dict[str, Any]:
+    """With each relative path taken to start from `folder`."""
+    kinds: dict[str, Names | None] = {}
+    for job in JOBS.values():
+        kinds |= dict.fromkeys(job.ANALYSIS.inputs, "file")
+        sections = {"": job.ANALYSIS, "columns.": ScoreColumns, "intervals.": IntervalColumns}
+        for section, options in sections.items():
+            kinds |= {section + e.name: e.metadata.get("names") for e in fields(options)}
+    return {k: str(folder / v) if is_path(kinds.get(k), v) else v for k, v in flat.items()}
 
 
 def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
@@ -129,11 +142,7 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
     if not isinstance(document, dict | None):
         raise InputError(f"{name} must hold settings, as key: value.")
     flat = {"name": path.stem, "description": ""} | flatten(document or {})
-    for key in ("file", "columns.truth", "columns.label"):  # a file's paths start from its folder
-        if isinstance(value := flat.get(key), str) and (
-            key != "columns.label" or value.endswith(".npy")
-        ):
-            flat[key] = str(path.parent / value)
+    flat = _with_paths_from(path.parent, flat)
     if (parent := flat.pop("extends", None)) is None:
         return flat
     if depth > 10:
@@ -170,7 +179,10 @@ def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
                 f"Write {key}=[{shorten(text)}] for a list, or use calibrant sweep."
             )
         sweep.pop(key, None)
-        (sweep if len(values) > 1 else flat)[key] = values if len(values) > 1 else values[0]
+        if len(values) > 1:
+            sweep[key] = values
+        else:
+            flat[key] = values[0]
     if (kind := str(flat.get("kind", "audit" if "file" in flat else "study"))) not in KINDS:
         raise InputError(f"{source}: kind must be one of {listing(KINDS)}.{suggest(kind, KINDS)}")
     if sweep and kind != "study":
@@ -206,22 +218,17 @@ def expand(study: Study) -> list[Point]:
 
 def anchored(config: Config) -> Config:
     """With absolute paths, for a worker that starts in another folder."""
-    if not isinstance(config, AuditJob):
+    if not isinstance(config, AnalysisJob):
         return config
-    truth, label = config.columns.truth, config.columns.label
-    columns = replace(
-        config.columns,
-        truth=truth and str(Path(truth).absolute()),
-        label=str(Path(label).absolute()) if label and label.endswith(".npy") else label,
-    )
-    return config.model_copy(update={"file": str(Path(config.file).absolute()), "columns": columns})
+    return job_of(_with_paths_from(Path.cwd(), flatten(config.model_dump())))
 
 
 def settings_of(config: Config) -> dict[str, str]:
     """A configuration as MLflow's flat parameters."""
     flat = flatten(config.model_dump(exclude={"description"}))
-    return {key: spelled(value) for key, value in flat.items() if value not in (None, [], {})}
+    return {key: spelled(value) for key, value in flat.items() if value not in (None, [], (), {})}
 
 
-def audit_job(**settings: Any) -> AuditJob:
-    return _validate(AuditJob, flatten(settings), "audit")
+def job_of(settings: Mapping[str, Any]) -> AnalysisJob:
+    """The job of the `kind` that the settings name."""
+    return _validate(JOBS[settings["kind"]], flatten(settings), settings["kind"])

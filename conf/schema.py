@@ -1,12 +1,14 @@
-"""What can be configured. Settings that decide what a network learns are in `training.settings`."""
+"""What can be configured. The settings that decide what a network learns are in `recipe`."""
 
-from typing import Annotated, Any, Literal, Self
+import warnings
+from dataclasses import MISSING, fields
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
 
-from calibrant.core import gates, limits
-from calibrant.core.columns import Columns, IntervalColumns
-from calibrant.training.settings import (
+from calibrant import limits
+from calibrant.analyses import ANALYSES, Analysis
+from calibrant.conf.recipe import (
     Data,
     Job,
     Margin,
@@ -16,15 +18,23 @@ from calibrant.training.settings import (
     Seed,
     Settings,
     Share,
-    Variant,
+    VariantName,
 )
+from calibrant.data.columns import ScoreColumns
+
+if TYPE_CHECKING:
+    from calibrant.analyses.gates import Gate
 
 Bins = Annotated[int, Field(ge=1, le=limits.BINS)]
-CHANGE = "change."
-STUDY_FIGURES = (
-    *("good_rate", "median_error_visible", "mean_error_removed", "confidence_visible"),
-    *("confidence_removed", "auroc_visible", *gates.METRICS),
-)
+STUDY_FIGURES = {
+    "good_rate": "good rate",
+    "median_error_visible": "median error, visible",
+    "mean_error_removed": "mean error, removed",
+    "confidence_visible": "confidence, visible",
+    "confidence_removed": "confidence, removed",
+    "auroc_visible": "AUROC, visible",
+}
+"""A study's own figures, beside the audit's metrics, with their names on a page."""
 
 
 class Named(Settings):
@@ -38,14 +48,16 @@ class Named(Settings):
     def gate_names(self) -> list[str]:
         raise NotImplementedError
 
-    def gates(self) -> list[gates.Gate]:
-        names = self.gate_names()
-        words = ("verdict", "informative", "behaves_like")
-        return gates.parse(
-            self.fail_if, names + [CHANGE + n for n in names if not n.endswith(words)]
-        )
+    def gates(self) -> "list[Gate]":
+        if not self.fail_if:
+            return []
+        from calibrant.analyses import gates  # it loads NumPy
 
-    @field_validator("fail_if", "variants", "seeds", "strengths", mode="before", check_fields=False)
+        return gates.parse(self.fail_if, gates.with_changes(self.gate_names()))
+
+    @field_validator(
+        "fail_if", "variants", "seeds", "strengths", "cutoff", mode="before", check_fields=False
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
@@ -85,7 +97,7 @@ class Shift(Settings):
 
 class Study(Recipe, Named):
     kind: Literal["study"] = "study"
-    variants: Annotated[list[Variant], Field(min_length=1)] = ["present", "visible", "quality"]
+    variants: Annotated[list[VariantName], Field(min_length=1)] = ["present", "visible", "quality"]
     seeds: Annotated[list[Seed], Field(min_length=1, max_length=1_000)] = [0, 1, 2]
     eval: Eval = Eval()
     test: Shift = Shift()
@@ -99,6 +111,10 @@ class Study(Recipe, Named):
         return Recipe(data=self.data, target=self.target, train=self.train)
 
     @property
+    def is_sweep(self) -> bool:
+        return bool(self.sweep or self.points)
+
+    @property
     def test_data(self) -> Data:
         return Data(**self.data.model_dump() | self.test.model_dump(exclude_none=True))
 
@@ -107,7 +123,10 @@ class Study(Recipe, Named):
         return [Job(recipe, variant, seed) for variant in self.variants for seed in self.seeds]
 
     def gate_names(self) -> list[str]:
-        return [f"{v}.{name}" for v in self.variants for name in (*STUDY_FIGURES, "verdict")]
+        from calibrant.stats.figures import METRICS
+
+        names = (*STUDY_FIGURES, *METRICS, "verdict")
+        return [f"{variant}.{name}" for variant in self.variants for name in names]
 
     @model_validator(mode="after")
     def _shift_applies(self) -> Self:
@@ -134,24 +153,53 @@ class Sharpening(Named):
         return []
 
 
-class AuditJob(Named):
-    """`calibrant audit`, written down so that it can be scheduled."""
+class AnalysisJob(Named):
+    """An analysis of files, written down so that it can be tracked and scheduled."""
 
-    kind: Literal["audit"] = "audit"
-    file: str
-    columns: Columns
-    intervals: IntervalColumns = IntervalColumns()
-    by: str | None = None
-    bins: Bins = 10
-    binning: Literal["width", "mass"] = "width"
-    tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    seed: Seed = 0
+    ANALYSIS: ClassVar[type[Analysis]]
+
+    kind: str
+    columns: ScoreColumns
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.ANALYSIS(**{e.name: getattr(self, e.name) for e in fields(self.ANALYSIS)})
+
+    @property
+    def files(self) -> list[str]:
+        return [getattr(self, name) for name in self.ANALYSIS.inputs]
 
     def gate_names(self) -> list[str]:
-        return list(
-            gates.AUDIT_NAMES if self.intervals == IntervalColumns() else gates.INTERVAL_NAMES
+        return list(self.analysis.result_type().FIGURES)
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _flags_as_text(cls, columns: Any) -> Any:
+        """A class may be named true."""
+        if not isinstance(columns, dict):
+            return columns
+        return {k: str(v).lower() if isinstance(v, bool) else v for k, v in columns.items()}
+
+
+def _job_for(analysis: type[Analysis]) -> type[AnalysisJob]:
+    settings: dict[str, Any] = {"kind": (Literal[analysis.kind], analysis.kind)}
+    settings |= dict.fromkeys(analysis.inputs, str)
+    for entry in fields(analysis):
+        bounds = {k: v for k, v in entry.metadata.items() if k in ("ge", "le", "gt", "lt")}
+        default = ... if entry.default is MISSING else entry.default
+        settings[entry.name] = (
+            entry.type,
+            Field(default, description=entry.metadata["help"], **bounds),
         )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", 'Field name "register"')  # every abstract class has one
+        job = create_model(
+            f"{analysis.__name__}Job", __base__=AnalysisJob, __doc__=analysis.__doc__, **settings
+        )
+    job.ANALYSIS = analysis
+    return job
 
 
-Config = Study | Sharpening | AuditJob
-KINDS: dict[str, type[Config]] = {"study": Study, "sharpening": Sharpening, "audit": AuditJob}
+Config = Study | Sharpening | AnalysisJob
+JOBS = {analysis.kind: _job_for(analysis) for analysis in ANALYSES}
+KINDS: dict[str, type[Config]] = {"study": Study, "sharpening": Sharpening, **JOBS}

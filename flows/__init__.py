@@ -1,5 +1,8 @@
 """Prefect flows and deployments. `flows.launch.run` runs a configuration from Python."""
 
-from calibrant.core.privacy import keep_local
+import os
 
-keep_local()
+from calibrant.runtime.environment import QUIET_PREFECT, unset
+
+# Prefect may report usage as it loads, and from its own threads at any later time.
+os.environ.update(unset(QUIET_PREFECT))

@@ -1,34 +1,49 @@
 """Running a configuration as a flow, with a Prefect server that comes and goes with it."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from calibrant.conf.schema import Config, Study
-from calibrant.core import progress
-from calibrant.core.startup import importing
-from calibrant.core.store import Store
-from calibrant.flows.options import Options, Outcome
-from calibrant.flows.server import prefect_api
+from calibrant.conf.loader import expand
+from calibrant.conf.schema import AnalysisJob, Config, Study
+from calibrant.errors import InputError
+from calibrant.flows.options import DEFAULTS, Options
+from calibrant.runtime import progress
+from calibrant.runtime.prefect_server import prefect_api
+from calibrant.runtime.store import Store
+from calibrant.runtime.tuning import importing
 
 if TYPE_CHECKING:
     from prefect import Flow
 
+    from calibrant.analyses.outcome import Outcome
+
 
 def flow_for(config: Config) -> "Flow[..., Outcome]":
-    module: Any = import_module(
-        "calibrant.flows.study" if isinstance(config, Study) else "calibrant.flows.audit"
-    )
-    return getattr(module, config.kind)
+    module = "study" if isinstance(config, Study) else "analysis"
+    return getattr(import_module(f"calibrant.flows.{module}"), config.kind)
 
 
-def run(config: Config, options: Options | None = None) -> Outcome:
-    """If a network fails or a gate trips, this raises a `CalibrantError` that has the `outcome`."""
-    options = options or Options()
-    store = Store(options.store)
+def check(config: Config, options: Options) -> None:
+    """What can be refused at once, without waiting for a server to start."""
+    if not isinstance(config, Study) and (options.fresh or options.scheduler):
+        raise InputError(f"--fresh and --scheduler apply to training, and {config.name} has none.")
+    if isinstance(config, AnalysisJob):
+        config.analysis.check(config.columns)
+
+
+def run(config: Config, options: Options | None = None) -> "Outcome":
+    """Run a configuration from `calibrant.conf.loader.load`, as `calibrant run` does.
+
+    Returns the outcome: its `result`, and the `document` that `--json` prints. If a network fails
+    or a gate trips, this raises a `CalibrantError` that has the `outcome`.
+    """
+    options = options or DEFAULTS
+    check(config, options)
     if isinstance(config, Study) and config.train.device == "cuda" and not options.scheduler:
-        from calibrant.study.planning import check
+        from calibrant.study import hardware, planning
 
-        check(config, local=True)  # the flow would too, but only after the server's start
+        planning.check(expand(config), hardware.this_machine())
+    store = Store(options.store)
     progress.stage("Starting")
     with prefect_api(store) as ready:
         with importing():  # this takes seconds, as the server's start does

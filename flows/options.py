@@ -1,14 +1,6 @@
-"""What every flow takes besides its configuration, and what it returns."""
+"""What every flow takes besides its configuration."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-from calibrant.core import gates
-from calibrant.core.errors import CalibrantError
-from calibrant.training.settings import Settings
-
-if TYPE_CHECKING:
-    from calibrant.report.page import Page
+from calibrant.conf.recipe import Settings
 
 
 class Options(Settings):
@@ -22,22 +14,8 @@ class Options(Settings):
     """Draw new seeds, as many as are configured, so that each run trains new networks."""
     schedule: str | None = None
     """Compare the run with the last one that had this name."""
+    owner: str | None = None
+    """The store that made the schedule, which tells it from a teammate's of the same name."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    document: dict[str, Any]
-    page: "Page"
-    failures: list[str] = field(default_factory=list)
-    tripped: list[str] = field(default_factory=list)
-
-    def enforce(self) -> None:
-        """Raise if a network failed or a gate tripped. The error carries this as `outcome`."""
-        try:
-            if self.failures:
-                more = [f"and {len(self.failures) - 20:,} more."] * (len(self.failures) > 20)
-                raise CalibrantError("\n".join(self.failures[:20] + more))
-            gates.enforce(self.tripped)
-        except CalibrantError as error:
-            error.outcome = self  # type: ignore[attr-defined]
-            raise
+DEFAULTS = Options()

@@ -1,9 +1,6 @@
 """Schedules, as Prefect deployments on a work pool. Prefect's database keeps them."""
 
 import asyncio
-import hashlib
-import os
-import socket
 import time
 from contextlib import suppress
 from contextvars import copy_context
@@ -27,15 +24,17 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
 from calibrant.conf.loader import anchored
-from calibrant.conf.schema import Config
-from calibrant.core import interrupts
-from calibrant.core.children import child
-from calibrant.core.errors import InputError, listing, suggest
-from calibrant.core.store import Store
+from calibrant.conf.schema import Config, Study
+from calibrant.errors import InputError, listing, suggest
 from calibrant.flows.launch import flow_for
 from calibrant.flows.lifecycle import mark_crashed
 from calibrant.flows.options import Options
-from calibrant.tracking.tracker import Tracker
+from calibrant.runtime import interrupts
+from calibrant.runtime.children import child
+from calibrant.runtime.prefect_server import is_shared
+from calibrant.runtime.store import Store
+from calibrant.tracking.location import VARIABLE, locate
+from calibrant.tracking.tracker import Tracker, connect
 
 TAG = "calibrant"
 
@@ -56,11 +55,7 @@ def timetable(
 
 def own_pool(store: Store) -> str:
     """The process pool that `calibrant schedule` serves. On a shared server, each store has one."""
-    name = TAG
-    if os.environ.get("PREFECT_API_URL"):
-        name += (
-            "-" + hashlib.sha256(f"{socket.gethostname()} {store.root}".encode()).hexdigest()[:8]
-        )
+    name = f"{TAG}-{store.identity}" if is_shared() else TAG
     template = ProcessWorker.get_default_base_job_template()
     with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
         client.create_work_pool(
@@ -70,20 +65,29 @@ def own_pool(store: Store) -> str:
 
 
 def add(
-    name: str, config: Config, options: Options, when: CronSchedule | IntervalSchedule, pool: str
+    store: Store, config: Config, options: Options, when: CronSchedule | IntervalSchedule, pool: str
 ) -> None:
-    """A schedule of the same name is replaced."""
-    flow, own_code = flow_for(config), config.kind == "study" and config.uses_own_code
+    """The store's schedule of the same name is replaced. Another store's is left alone."""
+    flow, name, job = flow_for(config), str(options.schedule), dict[str, Any]()
+    if isinstance(config, Study) and config.uses_own_code:
+        job["working_dir"] = str(Path.cwd())  # a worker starts where the user's modules are not
+    uri = locate(store).environment.get(VARIABLE, "")
+    if options.store and uri.startswith("sqlite"):
+        job["env"] = {VARIABLE: uri}  # a pool's worker would resolve a relative path anew
     with get_client(sync_client=True) as client:
         try:
-            local = client.read_work_pool(pool).type == "process"
+            is_process = client.read_work_pool(pool).type == "process"
         except ObjectNotFound:
             raise InputError(
                 f'There is no work pool "{pool}". Create it first: prefect work-pool create'
             ) from None
-        for old in _deployments():
-            if old.name == name:
-                client.delete_deployment(old.id)
+        if old := _deployments(store).get(name):
+            client.delete_deployment(old.id)
+        with suppress(ObjectNotFound):
+            client.read_deployment_by_name(f"{flow.name}/{name}")
+            name += (
+                f"-{store.identity}"  # the name is taken, and creating it again would replace it
+            )
         client.create_deployment(
             client.create_flow(flow),
             name,
@@ -92,24 +96,35 @@ def add(
             entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
             parameters={
                 "config": anchored(config).model_dump(mode="json"),
-                "options": options.model_dump(mode="json"),
+                "options": options.model_dump(mode="json") | {"owner": store.identity},
             },
             parameter_openapi_schema=parameter_schema(flow.fn).model_dump_for_openapi(),
             schedules=[DeploymentScheduleCreate(schedule=when)],
             work_pool_name=pool,
-            # A worker would start in a temporary folder, where a user's own modules are not.
-            job_variables={"working_dir": str(Path.cwd())} if local and own_code else {},
+            job_variables=job if is_process else {},
         )
 
 
-def _deployments() -> list[Any]:
+def _deployments(store: Store) -> dict[str, Any]:
+    """The store's own, by the schedule's name."""
+    tagged, found = DeploymentFilter(tags=DeploymentFilterTags(all_=[TAG])), list[Any]()
     with get_client(sync_client=True) as client:
-        return client.read_deployments(
-            deployment_filter=DeploymentFilter(tags=DeploymentFilterTags(all_=[TAG]))
-        )
+        while more := client.read_deployments(deployment_filter=tagged, offset=len(found)):
+            found += more
+    ours = {}
+    for deployment in found:
+        options = deployment.parameters.get("options") or {}
+        if owner := options.get("owner"):
+            is_ours = owner == store.identity
+        else:  # format version 1
+            in_our_pool = deployment.work_pool_name == f"{TAG}-{store.identity}"
+            is_ours = in_our_pool or options.get("store") == str(store.root)
+        if is_ours or not is_shared():
+            ours[options.get("schedule") or deployment.name] = deployment
+    return ours
 
 
-def listed() -> list[dict[str, Any]]:
+def listed(store: Store) -> list[dict[str, Any]]:
     def described(when: Any) -> str:
         rule = (
             getattr(when, "cron", None) or getattr(when, "rrule", None) or f"every {when.interval}"
@@ -118,29 +133,34 @@ def listed() -> list[dict[str, Any]]:
 
     return [
         {
-            "name": deployment.name,
+            "name": name,
             "kind": deployment.parameters.get("config", {}).get("kind"),
             "when": ", ".join(described(entry.schedule) for entry in deployment.schedules),
             "pool": deployment.work_pool_name,
         }
-        for deployment in _deployments()
+        for name, deployment in _deployments(store).items()
     ]
 
 
-def remove(name: str) -> None:
-    known = {deployment.name: deployment.id for deployment in _deployments()}
+def remove(store: Store, name: str) -> None:
+    known = _deployments(store)
     if name not in known:
         raise InputError(
             f'There is no schedule "{name}".{suggest(name, known)} There are: '
             f"{listing(known) or 'none'}."
         )
     with get_client(sync_client=True) as client:
-        client.delete_deployment(known[name])
+        client.delete_deployment(known[name].id)
 
 
 def serve(store: Store, url: str) -> None:
     """Run the store's own pool until this process is stopped. No other worker may be serving it."""
-    pool, tracker = own_pool(store), Tracker(store)
+    with connect(store) as tracker:  # the worker inherits the tracking URI, as resolved here
+        _serve(store, url, tracker)
+
+
+def _serve(store: Store, url: str, tracker: Tracker) -> None:
+    pool = own_pool(store)
 
     def close_runs() -> None:
         tracker.close_dead_runs(mark_crashed)
@@ -166,9 +186,9 @@ def serve(store: Store, url: str) -> None:
     }
     log = store.folder("logs") / "worker.log"
     with child("Prefect's worker", f"{__name__}:_work", [pool], env=env, log=log) as worker:
-        interrupts.last_words["worker"] = partial(copy_context().run, stop)
+        interrupts.before_exit["worker"] = partial(copy_context().run, stop)
         worker.process.wait()
-        if "worker" not in interrupts.last_words:  # it was stopped, and the server is still needed
+        if "worker" not in interrupts.before_exit:  # it was stopped, and the server is still needed
             time.sleep(2 * interrupts.GRACE_SECONDS)
         raise worker.failure()
 

@@ -2,124 +2,86 @@
 
 import secrets
 import time
-from collections import deque
-from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
 
-from prefect import flow
+from prefect import flow, unmapped
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from calibrant.conf.loader import Point, expand
+from calibrant.analyses.outcome import Outcome
+from calibrant.conf.loader import expand
 from calibrant.conf.schema import Study
-from calibrant.core import progress
-from calibrant.core.arrays import cores
-from calibrant.core.errors import CalibrantError
-from calibrant.flows.lifecycle import begin, conclude
-from calibrant.flows.options import Options, Outcome
-from calibrant.flows.training import train_and_keep
-from calibrant.study.images import images_key
-from calibrant.study.kept import Kept
-from calibrant.study.planning import check, plan
-from calibrant.study.summary import Results
-from calibrant.tasks.log import log_child
-from calibrant.tasks.study import evaluate_network, generate_images
+from calibrant.flows.lifecycle import schedule_of, tracking
+from calibrant.flows.options import DEFAULTS, Options
+from calibrant.flows.workers import Workers, training_workers
+from calibrant.numerics.arrays import cores
+from calibrant.runtime import progress
+from calibrant.runtime.store import Store
+from calibrant.study import planning
+from calibrant.study.cache import NetworkCache
+from calibrant.study.evaluation import Findings
+from calibrant.study.training.devices import restoring_torch
+from calibrant.tasks.evaluate import evaluate
+from calibrant.tasks.generate import generate
+from calibrant.tasks.log import log, log_result
+from calibrant.tasks.predict import predict
+from calibrant.tasks.summarise import summarise
+from calibrant.tasks.train import Kept, keep
+from calibrant.tracking.record import Record
 from calibrant.tracking.tracker import Tracker
-from calibrant.training.settings import Job
+
+THREADS = ThreadPoolTaskRunner[Outcome](min(cores(), 4))
 
 
-@flow(name="calibrant-study", persist_result=False)
-def study(config: Study, options: Options = Options()) -> Outcome:  # noqa: B008
+@flow(name="calibrant-study", persist_result=False, task_runner=THREADS)
+def study(config: Study, options: Options = DEFAULTS) -> Outcome:
     """Train what is not yet kept, evaluate every network, and log it all to MLflow."""
-    if options.new_seeds:
-        config = config.model_copy(
-            update={"seeds": secrets.SystemRandom().sample(range(2**31), len(config.seeds))}
-        )
-    results = Results(config, expand(config))
-    check(config, local=not options.scheduler)
-    tracker = begin(options)
-    kept = Kept(tracker.store)
-    keys, missing = plan(results.points, kept, fresh=options.fresh)
-
-    with tracker.run(config.name) as run_id, tracker.record(config.name) as record:
-        started = time.perf_counter()
-        failed = train_and_keep(missing, kept, options.scheduler)
-        work = {
-            "trained": len(missing) - len(failed),
-            "reused": len(keys) - len(missing),
-            "train_seconds": time.perf_counter() - started,
-        }
-        _evaluate_and_log(results, keys, failed, kept, tracker, run_id)
-
-        progress.stage("Writing the report")
-        record.metrics |= work
-        record.add_table("networks.csv", results.networks)
-        draft = Outcome(work | results.document(), results.page(), results.reasons())
-        outcome = conclude(tracker, run_id, record, config, options, draft, results.gated())
-        # A tripped gate fails the flow, but its run is whole.
-        replace(outcome, tripped=[]).enforce()
+    config = _with_new_seeds(config) if options.new_seeds else config
+    cache, findings = NetworkCache(Store(options.store)), []
+    with (
+        restoring_torch(),
+        tracking(options) as tracker,
+        training_workers(options.scheduler) as workers,
+    ):
+        plan = planning.plan(expand(config), workers.hardware, cache, fresh=options.fresh)
+        with tracker.run(config.name) as run_id:
+            # Training draws its own images. Held-out ones come later, so only one set is in memory.
+            kept, work = _train(plan, workers, cache)
+            progress.stage("Evaluating and logging", len(plan.networks))
+            for point, rounds in plan.by_images():
+                images = unmapped(generate(point.study))
+                for networks in rounds:
+                    stacks = [kept.get(network.key) for network in networks]
+                    predictions = predict.map(networks, stacks, unmapped(cache), images)
+                    evaluations = evaluate.map(networks, predictions, images)
+                    predictions.result()  # an error here would leave its evaluation pending
+                    findings += [_log(tracker, run_id, *done.result()) for done in evaluations]
+                del images
+            progress.stage("Writing the report")
+            result = summarise(config, findings, work)
+            outcome = log_result(tracker, run_id, config, result, schedule_of(options, tracker))
+            outcome.enforce(with_gates=False)  # a tripped gate fails the flow, but its run is whole
     outcome.enforce()
     return outcome
 
 
-def _evaluate_and_log(
-    results: Results,
-    keys: Mapping[Job, str],
-    failed: Mapping[Job, str],
-    kept: Kept,
-    tracker: Tracker,
-    parent: str,
-) -> None:
-    """Networks are evaluated a few ahead of the one being logged, so memory stays flat."""
-    progress.stage(
-        "Evaluating and logging", sum(len(point.study.jobs()) for point in results.points)
-    )
-    ahead = min(cores(), 4)
-    waiting: deque[tuple[Point, Job, Any, Any, ExitStack]] = deque()
-
-    def fail(point: Point, job: Job, reason: str) -> None:
-        results.fail(point, f"{job} failed: {reason}")
-        tracker.failed(_name(point, job), parent, reason)
-        progress.advance()
-
-    def log_next() -> None:
-        point, job, future, record, scratch = waiting.popleft()
-        with scratch:
-            try:
-                results.add(future.result())
-            except CalibrantError as error:
-                return fail(point, job, str(error))
-            log_child(tracker, parent, record)
-            progress.advance()
-
-    with ThreadPoolTaskRunner[Any](ahead) as runner:
-        images, key = None, None
-        for point in results.points:
-            for job in point.study.jobs():
-                if job in failed:
-                    fail(point, job, failed[job])
-                    continue
-                if key != (key := images_key(point.study)):
-                    images = None  # freed before the next set is drawn
-                    images = generate_images(point.study)
-                record = (scratch := ExitStack()).enter_context(tracker.record(_name(point, job)))
-                parameters = {
-                    "point": point,
-                    "job": job,
-                    "kept": kept,
-                    "key": keys[job],
-                    "held_out": images,
-                    "record": record,
-                }
-                waiting.append(
-                    (point, job, runner.submit(evaluate_network, parameters), record, scratch)
-                )
-                if len(waiting) > ahead:
-                    log_next()
-        while waiting:
-            log_next()
+def _with_new_seeds(config: Study) -> Study:
+    seeds = secrets.SystemRandom().sample(range(2**31), len(config.seeds))
+    return config.model_copy(update={"seeds": seeds})
 
 
-def _name(point: Point, job: Job) -> str:
-    return f"{job}, {point.label}" if point.overrides else str(job)
+def _train(
+    plan: planning.Plan, workers: Workers, cache: NetworkCache
+) -> tuple[dict[str, Kept], dict[str, float]]:
+    """Each network's stack by key, and the work done. A stack is kept as soon as it ends."""
+    started, kept = time.perf_counter(), dict[str, Kept]()
+    for stack, networks in workers.train(plan):
+        kept |= dict.fromkeys(stack, keep(cache, stack, networks))
+    trained = sum(key not in stack.failures for key, stack in kept.items())
+    seconds = time.perf_counter() - started
+    return kept, {"trained": trained, "reused": plan.reused, "train_seconds": seconds}
+
+
+def _log(tracker: Tracker, parent: str, found: Findings, record: Record) -> Findings:
+    with tracker.run(found.network.name, parent, failure=found.failure) as run_id:
+        log(tracker, run_id, record)
+    progress.advance()
+    return found

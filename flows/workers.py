@@ -1,75 +1,140 @@
-"""Dask workers for training: one for each GPU, pinned to it, or else one for each core."""
+"""Where a study trains: on this machine's cores and GPUs, or on Dask workers."""
 
-import asyncio
-import logging
-import os
-import sys
-import tempfile
-from contextlib import AsyncExitStack
+import queue
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
 
-from calibrant.core.children import LOOPBACK
+from prefect.futures import PrefectFuture
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from calibrant.conf.recipe import Job
+from calibrant.errors import CalibrantError, InputError, count
+from calibrant.runtime import prefect_server, progress
+from calibrant.study.code import code_of
+from calibrant.study.hardware import Hardware, this_machine
+from calibrant.study.planning import Plan
+from calibrant.study.training.trainer import Failed
+from calibrant.tasks.train import stopping, train
 
-def gpu_names() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES must spell them, given what it already holds."""
-    import torch
-
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = listed.split(",") if listed else map(str, range(torch.cuda.device_count()))
-    return list(names)[: torch.cuda.device_count()]
-
-
-def pinning(gpus: list[str], cpus: int) -> list[tuple[dict[str, str], dict[str, int]]]:
-    """Each worker's environment and Dask resources. Dask itself pins nothing."""
-    on_gpus = [({"CUDA_VISIBLE_DEVICES": name}, {"GPU": 1}) for name in gpus]
-    return on_gpus or [({"CUDA_VISIBLE_DEVICES": ""}, {})] * cpus
+PATIENCE_SECONDS = 60  # for a worker to join, or to come back
 
 
-def serve(address: str, host: str, port: str, cpus: str) -> None:
-    """Join the scheduler at `address`, or start one if that is empty."""
-    import dask
-    from distributed import Nanny, Scheduler
+@dataclass(frozen=True)
+class Workers:
+    hardware: Hardware
+    runner: TaskRunner[Any]
+    is_remote: bool = False
+    needing: Callable[[bool], AbstractContextManager[Any]] = nullcontext
+    """Tasks submitted in its block get a worker with a GPU, if it is given True."""
+    are_present: Callable[[bool], bool] = lambda with_gpu: True
 
-    from calibrant.core.arrays import cores
+    def train(self, plan: Plan) -> Iterator[tuple[dict[str, Job], Any]]:
+        """Each stack as it ends, with its task's future, or with why its networks failed."""
+        if not plan.stacks:
+            return
+        steps = sum(job.recipe.train.steps for stack in plan.stacks for job in stack.values())
+        progress.stage(f"Training {count(plan.to_train, 'network')}", steps)
+        finished, pending = queue.SimpleQueue[PrefectFuture[Any]](), {}
+        for stack in plan.stacks:
+            jobs = list(stack.values())
+            parameters = {
+                "jobs": jobs,
+                "code": code_of(jobs[0].recipe),
+                "on_worker": self.is_remote,
+            }
+            with self.needing(_on_gpu(stack)):
+                future = self.runner.submit(train, parameters)
+            pending[future.task_run_id] = stack
+            future.add_done_callback(finished.put)
+        while pending:
+            future = self._next(finished, any(map(_on_gpu, pending.values())))
+            stack = pending.pop(future.task_run_id)
+            if self.is_remote:
+                progress.advance(sum(job.recipe.train.steps for job in stack.values()))
+            yield stack, _or_failures(future, len(stack))
 
-    async def main() -> None:
-        gpus = gpu_names()
-        workers = pinning(gpus, int(cpus) or cores())
-        async with AsyncExitStack() as stack:
-            target, scratch = address, stack.enter_context(tempfile.TemporaryDirectory())
-            if not target:
-                scheduler = Scheduler(
-                    host=host, port=int(port), dashboard=False, dashboard_address=f"{LOOPBACK}:0"
-                )
-                target = (await stack.enter_async_context(scheduler)).address
-            # A nanny restarts its worker if it dies. A memory limit would pause it for ever.
-            nannies = [
-                Nanny(
-                    target,
-                    host=host,
-                    nthreads=1,
-                    env=env,
-                    resources=resources,
-                    memory_limit=0,
-                    local_directory=scratch,
-                    dashboard=False,
-                    dashboard_address=f"{LOOPBACK}:0",
-                    death_timeout=30,
-                )
-                for env, resources in workers
-            ]
-            await asyncio.gather(*map(stack.enter_async_context, nannies))
-            kind = "GPU" if gpus else "CPU"
-            print(
-                f"{len(nannies)} {kind} worker(s) ready. Train on them with --scheduler {target}",
-                file=sys.stderr,
-                flush=True,
-            )
-            await asyncio.gather(*(nanny.finished() for nanny in nannies))
+    def _next(self, finished: "queue.SimpleQueue[Any]", with_gpu: bool) -> PrefectFuture[Any]:
+        """Dask would wait for ever, and in silence, for a worker that is gone."""
+        absent = 0
+        while absent < PATIENCE_SECONDS:
+            try:
+                return finished.get(timeout=1)
+            except queue.Empty:
+                absent = 0 if self.are_present(with_gpu) else absent + 1
+        kind = "Dask worker with a GPU" if with_gpu else "Dask worker"
+        raise CalibrantError(f"No {kind} has been left for {PATIENCE_SECONDS} s.")
 
-    logging.getLogger("distributed").setLevel(logging.WARNING)
+
+def _on_gpu(stack: dict[str, Job]) -> bool:
+    return any(job.recipe.train.device == "cuda" for job in stack.values())
+
+
+def _or_failures(future: PrefectFuture[Any], size: int) -> Any:
     try:
-        with dask.config.set({"logging.distributed": "warning"}):
-            asyncio.run(main())
-    except (OSError, RuntimeError, ValueError) as error:
-        sys.exit(f"Cannot start workers for {address or host}: {error.__cause__ or error}")
+        future.result()
+    except CalibrantError as error:  # one stack's fault must not cost the others
+        return [Failed(str(error))] * size
+    except Exception as error:
+        return [Failed(f"{type(error).__name__}: {error}")] * size
+    return future
+
+
+def training_workers(scheduler: str | None) -> AbstractContextManager[Workers]:
+    stopping.clear()
+    return _on_dask(scheduler) if scheduler else _here()
+
+
+@contextmanager
+def _here() -> Iterator[Workers]:
+    hardware = this_machine()
+    with ThreadPoolTaskRunner[Any](max(hardware.gpus, hardware.cpus)) as runner:
+        try:
+            yield Workers(hardware, runner)
+        except BaseException:
+            stopping.set()
+            raise
+
+
+@contextmanager
+def _on_dask(address: str) -> Iterator[Workers]:
+    from dask.base import annotate
+    from prefect_dask.task_runners import DaskTaskRunner
+
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": 10}) as runner:
+        cause = "it does not answer"
+        try:
+            client, cause = runner.client, "it has no workers"
+            client.wait_for_workers(1, timeout=PATIENCE_SECONDS / 3)
+            cause = "a worker lacks this version of Calibrant. Update and restart it"
+            machines: list[Hardware] = list(client.run(this_machine).values())
+        except (OSError, ValueError, KeyError, ImportError) as error:
+            message = f"Cannot train on the Dask scheduler at {address}: {cause}."
+            raise CalibrantError(message) from error
+
+        def known(with_gpu: bool) -> list[dict[str, Any]]:
+            everyone = client.scheduler_info(n_workers=-1)["workers"].values()
+            return [worker for worker in everyone if worker["resources"].get("GPU") or not with_gpu]
+
+        hosts = [str(urlsplit(f"//{worker['host']}").hostname) for worker in known(False)]
+        is_local = all(host.startswith(("127.", "localhost")) for host in hosts)
+        if not is_local and not prefect_server.is_shared():
+            raise InputError(
+                "Workers on other hosts must reach Prefect. Set PREFECT_API_URL to a shared server."
+            )
+        hardware = Hardware(
+            gpus=len(known(True)),
+            cpus=sum(worker["nthreads"] for worker in known(False)),
+            gpu_bfloat16=all(machine.gpu_bfloat16 for machine in machines),
+            cpu_bfloat16=all(machine.cpu_bfloat16 for machine in machines),
+            name=f"the scheduler at {address}",
+        )
+        yield Workers(
+            hardware,
+            runner,
+            is_remote=True,
+            needing=lambda gpu: annotate(resources={"GPU": 1}) if gpu else nullcontext(),
+            are_present=lambda gpu: bool(known(gpu)),
+        )

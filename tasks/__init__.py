@@ -1,5 +1,1 @@
-"""Thin Prefect tasks. None uses Prefect's cache, which is pickled and goes stale."""
-
-from calibrant.core.privacy import keep_local
-
-keep_local()
+"""Prefect tasks, in the order of a study: generate, train, predict, evaluate, summarise, log."""

@@ -1,13 +1,16 @@
-"""The task that runs on workers. It touches no file: jobs come in, and networks go back."""
+"""Training, which may run on another machine, and keeping what it gives."""
 
 import threading
+from dataclasses import dataclass
 
-from calibrant.core import progress
-from calibrant.core.errors import CalibrantError
-from calibrant.tasks.common import step
-from calibrant.training.fingerprint import code_of
-from calibrant.training.settings import Job
-from calibrant.training.trainer import Failed, Trained, train
+from calibrant.conf.recipe import Job
+from calibrant.errors import CalibrantError
+from calibrant.runtime import progress, tuning
+from calibrant.study.cache import NetworkCache
+from calibrant.study.code import code_of
+from calibrant.study.training import trainer
+from calibrant.study.training.trainer import Failed, Trained
+from calibrant.tasks.steps import io_step, step
 
 stopping = threading.Event()
 """Set while a flow is failing, so that this process's other stacks give up too."""
@@ -20,9 +23,30 @@ def _report(steps: int) -> None:
 
 
 @step
-def train_stack(jobs: list[Job], code: dict[str, str]) -> list[Trained | Failed]:
+def train(jobs: list[Job], code: dict[str, str], on_worker: bool = False) -> list[Trained | Failed]:
     """`code` is what the networks' keys stand for. A long-lived worker may have loaded other."""
+    if on_worker:
+        tuning.take_over_process()
     for name, version in code_of(jobs[0].recipe).items():
         if code.get(name, version) != version:
             raise CalibrantError(f"a worker has another version of {name}. Update and restart it.")
-    return train(jobs, _report)
+    return trainer.train(jobs, _report)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A stack whose networks are in the cache."""
+
+    failures: dict[str, str]
+    """Why each of the others is not, by key."""
+
+
+@io_step
+def keep(cache: NetworkCache, stack: dict[str, Job], results: list[Trained | Failed]) -> Kept:
+    failures = {}
+    for (key, job), result in zip(stack.items(), results, strict=True):
+        if isinstance(result, Failed):
+            failures[key] = result.reason
+        else:
+            cache.put(key, job, result)
+    return Kept(failures)

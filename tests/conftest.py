@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from support import COMMAND, sample
 
-from calibrant.core.privacy import QUIET
+from calibrant.runtime.environment import QUIET
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 os.environ |= QUIET | {"MPLBACKEND": "Agg", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
@@ -83,8 +83,8 @@ def shell():
 @pytest.fixture(scope="session")
 def prefect_url(tmp_path_factory, prefect_home):
     """One real server for the tests that do not test starting one."""
-    from calibrant.core.store import Store
-    from calibrant.flows.server import prefect_api
+    from calibrant.runtime.prefect_server import prefect_api
+    from calibrant.runtime.store import Store
 
     with prefect_api(Store(tmp_path_factory.mktemp("server")), port=0) as ready:
         yield ready()
@@ -105,7 +105,7 @@ def quick(tmp_path_factory, shell):
     folder = tmp_path_factory.mktemp("quick")
     env = {"CALIBRANT_STORE": "", "PREFECT_API_URL": ""}
     ran = shell("run", "quick", "--json", cwd=folder, env=env)
-    assert ran.code == 0, ran.err
+    assert ran.code == 0 and "Warning" not in ran.err, ran.err
     return folder / "mlruns", ran.json
 
 

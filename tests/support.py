@@ -68,8 +68,6 @@ def alive(processes):
 
 
 def mlflow_runs(store, uri=None):
-    from calibrant import tracking  # noqa: F401  switches MLflow's telemetry off
-
     if not uri and (not (store / "mlflow.db").exists() or (store / "mlflow.unfinished").exists()):
         return []
     from mlflow import MlflowClient

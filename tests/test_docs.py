@@ -10,11 +10,12 @@ from calibrant.cli import app
 from calibrant.conf.loader import load
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RELEASED = sorted(ROOT.glob("tests/stored/*/docs/*.md"))
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, cli, tmp_path):
+@pytest.mark.parametrize("page", PAGES + RELEASED, ids=lambda page: str(page.relative_to(ROOT)))
+def test_examples(page, cli, tmp_path, prefect):
     names = {}
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":

@@ -1,12 +1,16 @@
 """The project as it is installed, from an empty folder."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
+from importlib.metadata import packages_distributions
 from uuid import uuid4
 
 import pytest
@@ -86,6 +90,24 @@ def test_the_wheel_holds_the_whole_tree_under_one_package(wheel, source):
     }
 
 
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = project["dependencies"] + project["optional-dependencies"]["coco"]
+    declared = {re.split("[<>=]", entry)[0].lower() for entry in listed}
+    imported = set()
+    for path in (
+        p for top in ("src", "conf", "flows", "tasks") for p in ROOT.glob(f"{top}/**/*.py")
+    ):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if hasattr(node, "module") else [a.name for a in node.names]
+                imported |= {name.partition(".")[0] for name in names}
+    homes = packages_distributions()
+    # pandas is named only in annotations.
+    for module in imported - sys.stdlib_module_names - {"calibrant", "pandas"}:
+        assert declared & {name.lower().replace("_", "-") for name in homes[module]}, module
+
+
 def test_the_example_runs_from_the_wheel(installed, shell, prefect):
     ran = shell(
         "run",
@@ -145,5 +167,5 @@ def test_a_deployment_runs_on_a_process_worker(
     assert {run.data.tags["prefect.flow_run_id"] for run in mlflow_runs(store)} == {
         str(flow_run.id)
     }
-    # calibre ran the wheel's code.
+    # The worker ran the wheel's code.
     assert not any("mlflow.source.git.commit" in run.data.tags for run in mlflow_runs(store))

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from calibrant.core.columns import Columns
-from calibrant.readers import read
+from calibrant import read
 
 TOP = "--score confidence --label true_label --predicted pred_label"
 CROWDPOSE_SIGMAS = ".079,.079,.072,.072,.062,.062,.107,.107,.087,.087,.089,.089,.079,.079"
@@ -106,8 +105,8 @@ def test_crowdpose_matches_give_the_published_average_precision(reference):
     )
     precisions = []
     for overlap in np.linspace(0.5, 0.95, 10):
-        columns = Columns(truth=str(truth), scale="raw", sigmas=CROWDPOSE_SIGMAS, overlap=overlap)
-        rows = read(str(reference / "crowdpose_results.json"), columns).evidence.predictions
+        columns = dict(truth=truth, scale="raw", sigmas=CROWDPOSE_SIGMAS, overlap=overlap)  # noqa: C408
+        rows = read(reference / "crowdpose_results.json", **columns).predictions
         hits = rows.outcome[np.argsort(-rows.score, kind="stable")].cumsum()
         precision, recall = hits / np.arange(1, len(hits) + 1), hits / people
         precisions += [

@@ -1,17 +1,36 @@
-"""Can this model's confidence be trusted, and if not, what fixes it?"""
+"""Can this model's confidence be trusted, and if not, what fixes it?
+
+    rows = calibrant.read("preds.csv", score="prob", label="label")
+    result = calibrant.audit(rows)      # or calibrant.audit(y_true, y_prob)
+    result.verdict, result.to_frame(), result.plot(), result.log()
+
+`calibrate` fits what mends a fault, and `apply` uses it. `threshold` certifies a cutoff, and
+`compare` sets two models side by side. `metrics` and `calibrators` work on bare arrays.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calibrant import calibrators, heads, metrics
-    from calibrant.api import audit, audit_errors, audit_intervals, calibrate, compare, threshold
-    from calibrant.core.errors import CalibrantError, InputError
+    from calibrant.api import (
+        apply,
+        audit,
+        audit_errors,
+        audit_intervals,
+        calibrate,
+        compare,
+        read,
+        threshold,
+    )
+    from calibrant.errors import CalibrantError, GateError, InputError
 
 __version__ = "0.1.0"
 __all__ = [
     "CalibrantError",
+    "GateError",
     "InputError",
+    "apply",
     "audit",
     "audit_errors",
     "audit_intervals",
@@ -20,6 +39,7 @@ __all__ = [
     "compare",
     "heads",
     "metrics",
+    "read",
     "threshold",
 ]
 
@@ -29,7 +49,7 @@ def __getattr__(name: str) -> Any:
     if name in ("calibrators", "heads", "metrics"):
         return import_module(f"calibrant.{name}")
     if name in __all__:
-        home = "core.errors" if name.endswith("Error") else "api"
+        home = "errors" if name.endswith("Error") else "api"
         return getattr(import_module(f"calibrant.{home}"), name)
     raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
 

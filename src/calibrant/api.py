@@ -1,238 +1,409 @@
-"""The public face. Each function takes lists, or NumPy, polars, pandas or torch arrays."""
+"""The public functions. Each takes a dataset from `read`, or arrays."""
 
-import io
+import os
+import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from calibrant.analysis import audit as auditing
-from calibrant.analysis import compare as comparing
-from calibrant.analysis import coverage, repair
-from calibrant.analysis import threshold as thresholding
-from calibrant.core import checks
-from calibrant.core.binning import Binning
-from calibrant.core.columns import Question, Scale
-from calibrant.core.errors import InputError, listing
-from calibrant.core.evidence import Evidence
-from calibrant.core.files import write_text
-from calibrant.core.predictions import Predictions
-from calibrant.core.ranges import Ranges
-from calibrant.report import pages
-from calibrant.report.page import Page
+import polars as pl
+
+from calibrant import calibrators, formats
+from calibrant.analyses.audit import Audit
+from calibrant.analyses.calibrate import Calibrate
+from calibrant.analyses.compare import Compare
+from calibrant.analyses.threshold import Threshold
+from calibrant.data import checks, roles
+from calibrant.data.columns import Columns, Match, Question
+from calibrant.data.dataset import Dataset
+from calibrant.errors import InputError, check_choice, suggest
+from calibrant.formats.rescore import rescore
+from calibrant.numerics.scales import Binning, Scale
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+    from calibrant.analyses.audit.coverage import CoverageResult
+    from calibrant.analyses.audit.scores import AuditResult
+    from calibrant.analyses.calibrate.result import CalibrateResult
+    from calibrant.analyses.compare.result import CompareResult
+    from calibrant.analyses.threshold.result import ThresholdResult
+
+Values: TypeAlias = "ArrayLike"
+"""A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
+Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 
 
-class Result:
-    """Prints as the terminal summary, and shows as the report in a notebook."""
+def read(source: Source, **columns: Any) -> Dataset:
+    """Read predictions from a file or a frame, as the command line does.
 
-    def page(self) -> Page:
-        raise NotImplementedError
+    >>> frame = pl.DataFrame({"p_dog": [0.2, 0.9], "p_cat": [0.8, 0.1], "y": ["cat", "cat"]})
+    >>> read(frame, score="p_*", label="y").to_frame()["outcome"].to_list()
+    [1.0, 0.0]
 
-    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw one of the report's plots, by default the first, and return its axes."""
-        known = {plot.name: plot for plot in self.page().plots}
-        if (plot := known.get(kind or next(iter(known), ""))) is None:
-            raise InputError(f"There is no such plot. This result has: {listing(known) or 'none'}.")
-        if ax is None:
-            from matplotlib import pyplot
+    Returns:
+        A dataset, for `audit`, `calibrate`, `threshold` or `compare`. Its `to_frame()` gives the
+        checked rows, and for COCO files the matched table.
 
-            ax = pyplot.subplots(figsize=plot.size, layout="constrained")[1]
-        assert callable(plot.draw)
-        plot.draw(ax)
-        return ax
-
-    def report(self, path: Path | str) -> None:
-        """Write one self-contained HTML page."""
-        from calibrant.report.html import html
-
-        write_text(path, html(self.page()))
-
-    def _repr_html_(self) -> str:
-        from calibrant.report.html import html
-
-        return html(self.page(), whole=False)
-
-    def __repr__(self) -> str:
-        from rich.console import Console
-
-        from calibrant.report.text import show
-
-        show(self.page(), Console(file=(out := io.StringIO()), width=100, force_jupyter=False))
-        return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+    Args:
+        source: A polars or pandas frame, or the path of a CSV, TSV, Parquet, Arrow, JSON, xlsx,
+            npy, npz or COCO results file.
+        columns: The command line's column options, so --drop-missing is drop_missing=True. Where
+            an option takes several columns, it also takes a list. They are:
+    """
+    known = {entry.name: str(entry.type) for entry in fields(Columns)}
+    for name, value in columns.items():
+        if name not in known:
+            raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
+        if value is not None and known[name] == "str | None":
+            several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+            columns[name] = ",".join(map(str, value)) if several else str(value)
+    options = Columns(**columns)
+    if options.match is not None:
+        check_choice(options.match, Match, "match")
+    dataset = formats.read(source, options)
+    formats.refuse_unused(options, [dataset.origin.format])
+    return dataset
 
 
-class AuditResult(Result, auditing.Audit):
-    def page(self) -> Page:
-        return pages.audit_page(self)
+read.__doc__ = (read.__doc__ or "").rstrip() + "".join(
+    "\n"
+    + textwrap.fill(
+        f"{e.name}: {e.metadata['help']}", 100, initial_indent=" " * 12, subsequent_indent=" " * 16
+    )
+    for e in fields(Columns)
+)
 
 
-class CoverageResult(Result, coverage.Coverage):
-    def page(self) -> Page:
-        return pages.coverage_page(self)
+def _dataset(
+    y_true: "Dataset | Values", y_prob: "Values | None", by: Any = None, **options: Any
+) -> Dataset:
+    """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
+    if not isinstance(y_true, Dataset):
+        if y_prob is None:
+            raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
+        classes = options.pop("classes", None)
+        columns = () if classes is None else [str(name) for name in classes]
+        return _sliced(roles.from_labels(y_true, y_prob, columns=columns, **options), by)
+    if options.pop("scale", None) not in ("probability", None, y_true.scale):
+        raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
+    given = {k: v for k, v in (options | {"y_prob": y_prob, "by": by}).items() if v is not None}
+    renamed = {"groups": "group", "weights": "weight", "by": "by", "id": "id"}
+    named: dict[str, Any] = {
+        renamed[k]: v for k, v in given.items() if k in renamed and isinstance(v, str)
+    }
+    if stray := [name for name in given if renamed.get(name) not in (*named, "by")]:
+        raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
+    if named:
+        y_true = formats.read(y_true.origin.source, replace(y_true.origin.columns, **named))
+    return _sliced(y_true, None if "by" in named else by)
 
 
-class RepairResult(Result, repair.Repair):
-    def page(self) -> Page:
-        return pages.repair_page(self)
-
-
-class ThresholdResult(Result, thresholding.Threshold):
-    def page(self) -> Page:
-        return pages.threshold_page(self)
-
-
-class ComparisonResult(Result, comparing.Comparison):
-    def page(self) -> Page:
-        return pages.comparison_page(self)
-
-
-def _audited(evidence: Evidence, by: Any, **options: Any) -> AuditResult:
-    sliced = replace(evidence, slices=None if by is None else checks.categories(by, "slice"))
-    return AuditResult(**vars(auditing.audit(sliced, **options)))
+def _sliced(dataset: Dataset, by: "Values | None") -> Dataset:
+    if by is None:
+        return dataset
+    codes, names = checks.categories(by, "slice", missing="")
+    return dataset.sliced(codes, pl.Series(names.tolist()))
 
 
 def audit(
-    y_true: Any,
-    y_prob: Any,
+    y_true: "Dataset | Values",
+    y_prob: "Values | None" = None,
     *,
     question: Question | None = None,
     scale: Scale = "probability",
-    groups: Any = None,
-    weights: Any = None,
-    by: Any = None,
+    positive: object = None,
+    classes: Sequence[object] | None = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
+    by: "Values | None" = None,
     bins: int = 10,
     binning: Binning = "width",
     tolerance: float | None = None,
     seed: int = 0,
-) -> AuditResult:
+) -> "AuditResult":
     """Can these scores be trusted, and if not, what is wrong with them?
 
-    One score a row is P(y_true = 1). With `question="correct"` it is confidence in a prediction,
-    and `y_true` says whether that was right. A 2-D score has a column for each class.
-    `groups` names rows that are not independent, and `by` names slices to audit one by one.
-    `tolerance` is the mean error that still counts as calibrated.
+    >>> audit([1, 0] * 200, [0.99, 0.97] * 200).verdict
+    'too_high'
+
+    Args:
+        y_true: What happened: 0 or 1, a soft label between them, or a class. Or a dataset from
+            `read`, with no `y_prob`; `groups`, `weights` and `by` may then name its source's
+            columns, and it is read again.
+        y_prob: One score a row, which is P(positive), or a column for each class. A frame's
+            columns name their classes: "cat" finds p_cat.
+        question: "correct" if the score is confidence in a prediction, and `y_true` says whether
+            that was right.
+        scale: "probability", "logit", or "raw" for any other number. Nothing is guessed.
+        positive: With one score a row, the label of the positive class.
+        classes: With an array of scores, the class of each column, such as `model.classes_`.
+        groups: Rows with the same value are not independent: one image, patient or season.
+        weights: Each row's relative weight.
+        by: Rows with the same value are a slice, and each slice is audited too.
+        bins, binning: The ECE's bins: how many, and whether of equal "width" or "mass".
+        tolerance: The mean error that still counts as calibrated. By default 0.02, or less for
+            rare events.
+        seed: Seeds the division of rows into folds.
+
+    Returns:
+        The `verdict`, `finding`, `metrics` and `intervals`. See `help(result)`. A dataset of
+        regression intervals gives what `audit_intervals` does.
+
+    Raises:
+        InputError: A value is missing or out of range. The message names its row.
     """
-    rows = Predictions.check(
-        y_true, y_prob, scale=scale, question=question, weights=weights, groups=groups
-    )
-    return _audited(Evidence(rows), by, bins=bins, binning=binning, tolerance=tolerance, seed=seed)
+    meaning: dict[str, Any] = {
+        "question": question,
+        "scale": scale,
+        "positive": positive,
+        "classes": classes,
+    }
+    rows = _dataset(y_true, y_prob, by, groups=groups, weights=weights, **meaning)
+    options = Audit(bins=bins, binning=binning, tolerance=tolerance, seed=seed)
+    return cast("AuditResult", options.run(rows))
 
 
 def audit_errors(
-    error: Any,
-    y_prob: Any,
+    error: Values,
+    y_prob: Values,
     *,
     within: float,
-    visible: Any = None,
-    present: Any = None,
+    visible: "Values | None" = None,
+    present: "Values | None" = None,
     scale: Scale = "probability",
-    groups: Any = None,
-    weights: Any = None,
-    by: Any = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
     **options: Any,
-) -> AuditResult:
-    """Audit confidence that `error < within`, and say what the score `behaves_like`.
+) -> "AuditResult":
+    """Audit confidence that a prediction's error is small, and say which question it answers.
 
-    The other options are those of `audit`.
+    >>> audit_errors([0.5, 3.0], [0.9, 0.2], within=2).metrics["auroc"]
+    1.0
+
+    Args:
+        error: How far each prediction missed.
+        y_prob: Its confidence.
+        within: A prediction is right when its error is under this.
+        visible, present: Whether the target was visible, and was there or labelled. The score may
+            really be about one of these. A target that is not present needs no error.
+        scale, groups, weights, options: As for `audit`.
+
+    Returns:
+        An audit, whose `behaves_like` is "present", "visible", "right" or "inconclusive".
     """
-    evidence = Evidence.from_errors(
-        error, y_prob, within, visible, present, scale=scale, groups=groups, weights=weights
-    )
-    return _audited(evidence, by, **options)
+    sampling: dict[str, Any] = {"scale": scale, "groups": groups, "weights": weights}
+    rows = roles.from_errors(error, y_prob, within, visible=visible, present=present, **sampling)
+    return audit(_sliced(rows, options.pop("by", None)), **options)
 
 
 def audit_intervals(
-    y_true: Any,
+    y_true: Values,
     *,
-    mean: Any = None,
-    std: Any = None,
-    lower: Any = None,
-    upper: Any = None,
+    mean: "Values | None" = None,
+    std: "Values | None" = None,
+    lower: "Values | None" = None,
+    upper: "Values | None" = None,
     level: float | None = None,
-    groups: Any = None,
-    weights: Any = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
+    by: "Values | None" = None,
     tolerance: float | None = None,
     seed: int = 0,
-) -> CoverageResult:
+) -> "CoverageResult":
     """Do a regression's intervals hold the truth as often as they claim?
 
-    Give a Gaussian's `mean` and `std`, or `lower` and `upper` bounds with their `level`.
+    >>> audit_intervals([0, 1, 2, 9], lower=[0] * 4, upper=[3] * 4, level=0.9).metrics["coverage"]
+    0.75
+
+    Args:
+        y_true: The true values.
+        mean, std: A Gaussian for each row. Or else:
+        lower, upper: Each row's bounds.
+        level: The coverage that is claimed. For a Gaussian it is 0.9 by default.
+        groups, weights, by, tolerance, seed: As for `audit`.
+
+    Returns:
+        The `verdict`, the coverage, and the `factor` on each width that reaches the level.
     """
     bounds = {"mean": mean, "std": std, "lower": lower, "upper": upper}
-    ranges = Ranges.check(y_true, bounds, level, groups=groups, weights=weights)
-    return CoverageResult(**vars(coverage.audit_ranges(ranges, tolerance=tolerance, seed=seed)))
+    rows = roles.from_intervals(y_true, bounds, level, groups=groups, weights=weights)
+    return cast("CoverageResult", Audit(tolerance=tolerance, seed=seed).run(_sliced(rows, by)))
 
 
 def calibrate(
-    y_true: Any,
-    y_prob: Any,
+    y_true: "Dataset | Values",
+    y_prob: "Values | None" = None,
     *,
     method: str = "auto",
-    test: tuple[Any, Any] | None = None,
+    test: "Dataset | tuple[Values, Values] | None" = None,
+    test_groups: "Values | None" = None,
+    test_weights: "Values | None" = None,
     question: Question | None = None,
     scale: Scale = "probability",
-    groups: Any = None,
-    weights: Any = None,
+    positive: object = None,
+    classes: Sequence[object] | None = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
     bins: int = 10,
     cutoffs: Sequence[float] = (0.5, 0.8),
     top: float = 0.05,
     seed: int = 0,
-) -> RepairResult:
-    """Choose and fit a calibrator (`.calibrator`), and score it on rows that did not fit it.
+) -> "CalibrateResult":
+    """Choose and fit a calibrator, and score it on rows that did not fit it.
 
-    Those are `test=(y_true, y_prob)` if given, and otherwise come from cross-validation.
+    Use rows that the model was not trained on.
+
+    >>> result = calibrate([1, 1, 1, 0, 0, 0, 0, 1] * 50, ([0.99] * 4 + [0.01] * 4) * 50)
+    >>> result.method, result.calibrator.predict([0.99]).round(2).tolist()
+    ('temperature', [0.75])
+
+    Args:
+        method: A key of `calibrators.METHODS`, such as "platt". "auto" takes the simplest that
+            the data cannot tell from the best, which may be "none".
+        test: Rows to score it on: a dataset, or (y_true, y_prob). By default it is cross-validated.
+        test_groups, test_weights: The test rows' own, needed if the fitting arrays have them.
+        cutoffs, top: Report what changes at these probabilities, and in this top share of scores.
+        y_true, y_prob, and the rest: As for `audit`.
+
+    Returns:
+        The `calibrator`, with the figures `before` and `after` it. See `help(result)`.
     """
-    rows = Predictions.check(
-        y_true, y_prob, scale=scale, question=question, weights=weights, groups=groups
-    )
-    held_out = None if test is None else Predictions.check(*test, scale=scale, question=question)
-    found = repair.calibrate(
-        rows, held_out, method=method, bins=bins, cutoffs=cutoffs, top=top, seed=seed
-    )
-    return RepairResult(**vars(found))
+    meaning: dict[str, Any] = {
+        "question": question,
+        "scale": scale,
+        "positive": positive,
+        "classes": classes,
+    }
+    datasets = [_dataset(y_true, y_prob, groups=groups, weights=weights, **meaning)]
+    if test is None and not (test_groups is None and test_weights is None):
+        raise InputError("test_groups and test_weights go with test.")
+    if isinstance(test, Dataset):  # a column that the call names is meant for both datasets
+        test_groups = groups if test_groups is None and isinstance(groups, str) else test_groups
+        test_weights = (
+            weights if test_weights is None and isinstance(weights, str) else test_weights
+        )
+        datasets.append(_dataset(test, None, groups=test_groups, weights=test_weights))
+    elif test is not None:
+        for name, ours, theirs in (
+            ("groups", groups, test_groups),
+            ("weights", weights, test_weights),
+        ):
+            if ours is not None and theirs is None:
+                raise InputError(f"The fitting rows have {name}, so pass test_{name} too.")
+        meaning |= {"question": datasets[0].question, "scale": datasets[0].scale}
+        datasets.append(_dataset(*test, groups=test_groups, weights=test_weights, **meaning))
+    options = Calibrate(method=method, bins=bins, cutoff=tuple(cutoffs), top=top, seed=seed)
+    return options.run(*datasets)
+
+
+def apply(
+    calibrator: "calibrators.Calibrator | str | os.PathLike[str]",
+    source: Source,
+    *,
+    out: "str | os.PathLike[str] | None" = None,
+    score: str | None = None,
+    sheet: str | None = None,
+    keep_missing: bool = False,
+    overwrite: bool = False,
+) -> pl.DataFrame:
+    """Add calibrated scores to a file or a frame. For arrays, call `calibrator.predict`.
+
+    Args:
+        calibrator: A fitted one, or the path that it was saved to.
+        source: As for `read`. It needs no labels.
+        out: Also write the result here, in the format that the name's ending gives.
+        score: The score's column, if it is not the one that was fitted.
+        sheet: The worksheet, when an Excel file has several that fit.
+        keep_missing: Leave the calibrated score empty where the score is, instead of stopping.
+        overwrite: Allow `out` to be the source itself.
+
+    Returns:
+        The source's columns and `calibrated`. With several classes that is the top probability,
+        and each class gets a column too. COCO results give only their new scores, and `out` gets
+        the whole results with those in place.
+    """
+    if not isinstance(calibrator, calibrators.Calibrator):
+        calibrator = calibrators.load(Path(calibrator))
+    options = {"keep_missing": keep_missing, "overwrite": overwrite}
+    target = None if out is None else Path(out)
+    return rescore(calibrator, source, target, score=score, sheet=sheet, **options)
 
 
 def threshold(
-    y_true: Any,
-    y_prob: Any,
+    y_true: "Dataset | Values",
+    y_prob: "Values | None" = None,
     *,
     precision: float,
     confidence: float = 0.95,
     scale: Scale = "probability",
-    groups: Any = None,
-    weights: Any = None,
-) -> ThresholdResult:
-    """The lowest cutoff whose precision is at least `precision`, with the given confidence."""
-    rows = Predictions.check(y_true, y_prob, scale=scale, weights=weights, groups=groups)
-    return ThresholdResult(**vars(thresholding.threshold(rows, precision, confidence=confidence)))
+    positive: object = None,
+    classes: Sequence[object] | None = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
+) -> "ThresholdResult":
+    """The lowest cutoff whose precision is at least `precision`, with the given confidence.
+
+    >>> threshold([1] * 100 + [0] * 100, [0.9] * 100 + [0.4] * 100, precision=0.9).threshold
+    0.9
+
+    Args:
+        precision: The share of the kept predictions that must be right.
+        confidence: How sure to be of that.
+        y_true, y_prob, and the rest: As for `audit`.
+
+    Returns:
+        The `threshold`, which is None if no cutoff can be certified, and the share `kept`.
+    """
+    meaning: dict[str, Any] = {"scale": scale, "positive": positive, "classes": classes}
+    rows = _dataset(y_true, y_prob, groups=groups, weights=weights, **meaning)
+    return Threshold(precision=precision, confidence=confidence).run(rows)
 
 
 def compare(
-    y_true: Any,
-    a: Any,
-    b: Any,
+    y_true: "Dataset | Values",
+    a: "Dataset | Values",
+    b: "Values | None" = None,
     *,
-    y_true_b: Any = None,
+    y_true_b: "Values | None" = None,
+    id: str | None = None,
     question: Question | None = None,
     scale: Scale = "probability",
-    groups: Any = None,
-    weights: Any = None,
+    positive: object = None,
+    classes: Sequence[object] | None = None,
+    groups: "Values | None" = None,
+    weights: "Values | None" = None,
     bins: int = 10,
     cutoffs: Sequence[float] = (),
     seed: int = 0,
-) -> ComparisonResult:
-    """Two models' scores on the same cases: each figure's difference, B − A, with its interval.
+) -> "CompareResult":
+    """Two models side by side: each figure's difference, B − A, with its 95% interval.
 
-    Pass `y_true_b` when the outcome depends on the model, as being right does.
+    Call it as `compare(y_true, a, b)` on two models' scores for the same cases, or as
+    `compare(dataset_a, dataset_b)`.
+
+    >>> compare([0, 1], [0.25, 0.75], [0.5, 0.5]).differences["brier"]
+    0.1875
+
+    Args:
+        y_true_b: B's own outcomes, if they depend on the model, as being right does.
+        id: With datasets, the column that pairs their rows, unless `read` was given it. Paired
+            intervals are much narrower.
+        cutoffs: Report what each of these keeps of each model's predictions.
+        question, and the rest: As for `audit`.
+
+    Returns:
+        Each model's figures as `a` and `b`, their `differences`, and the `intervals` on those.
     """
-    first, second = (
-        Predictions.check(
-            truth, score, scale=scale, question=question, weights=weights, groups=groups
-        )
-        for truth, score in ((y_true, a), (y_true if y_true_b is None else y_true_b, b))
-    )
-    found = comparing.compare(first, second, paired=True, bins=bins, cutoffs=cutoffs, seed=seed)
-    return ComparisonResult(**vars(found))
+    options = {"question": question, "scale": scale, "positive": positive, "classes": classes}
+    options |= {"groups": groups, "weights": weights}
+    if isinstance(y_true, Dataset) and isinstance(a, Dataset):
+        sides = [_dataset(side, b, id=id, y_true_b=y_true_b, **options) for side in (y_true, a)]
+    elif isinstance(y_true, Dataset) or isinstance(a, Dataset) or b is None or id:
+        raise InputError("Give y_true and two models' scores, or two datasets and perhaps an id.")
+    else:
+        second = y_true if y_true_b is None else y_true_b
+        sides = [_dataset(y_true, a, **options), _dataset(second, b, **options)]
+    return Compare(cutoff=tuple(cutoffs), bins=bins, seed=seed).run(*sides)

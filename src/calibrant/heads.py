@@ -5,6 +5,7 @@ what the confidence means. Every target here is detached: with a gradient throug
 could lower its loss by making its predictions worse.
 """
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant.core.errors import InputError
-from calibrant.core.files import replacing
+from calibrant.errors import InputError
+from calibrant.files import check_output, replacing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -89,29 +90,42 @@ def quality_focal_loss(
 
 
 class Collector:
-    """Gathers batches into a predictions table, one row for each element of the widest column.
+    """Gathers batches into a predictions table, for `calibrant.read` or `calibrant audit`.
 
-    Narrower columns repeat, so `add(logit=[n, k], image=[n])` gives each keypoint its image.
+    - A classifier: `add(logit=[n, classes], label=[n])` gives n rows, each with a list of logits.
+    - Keypoints: `add(logit=[n, k], error=[n, k], image=[n])` gives n × k rows, and narrower
+      columns repeat, so that each keypoint has its image.
+
+    A last axis is taken for classes when only the scores have it, and the batch holds more than
+    the scores and ids (`image`, `group`, `frame`, `id`, or a name that ends in `_id`).
     """
 
     def __init__(self) -> None:
         self._batches: list[dict[str, Any]] = []
 
     def add(self, **columns: Any) -> None:
+        """Add a batch of tensors, from any device, or arrays or lists."""
         if self._batches and columns.keys() != self._batches[0].keys():
             raise InputError(f"Every batch needs the same columns: {', '.join(self._batches[0])}.")
         arrays = {name: _on_host(values) for name, values in columns.items()}
-        depth = max(array.ndim for array in arrays.values())
-        padded = [a.reshape(a.shape + (1,) * (depth - a.ndim)) for a in arrays.values()]
+        by_class = _class_scores(arrays)
+        plain = {n: a[..., 0] if n in by_class else a for n, a in arrays.items()}
+        depth = max(array.ndim for array in plain.values())
+        shapes = {n: a.shape + (1,) * (depth - a.ndim) for n, a in plain.items()}
         try:
-            aligned = np.broadcast_arrays(*padded)
+            shape = np.broadcast_shapes(*shapes.values())
         except ValueError as error:
-            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-            raise InputError(f"These columns do not line up: {shapes}.") from error
-        # `flatten` copies, so a buffer that the loop reuses cannot change earlier rows.
-        self._batches.append(dict(zip(arrays, (a.flatten() for a in aligned), strict=True)))
+            found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+            raise InputError(f"These columns do not line up: {found}.") from error
+        batch = {}
+        for name, array in arrays.items():
+            classes = array.shape[-1:] if name in by_class else ()
+            spread = np.broadcast_to(array.reshape(shapes[name] + classes), shape + classes)
+            batch[name] = spread.reshape(-1, *classes).copy()  # the loop may reuse its buffers
+        self._batches.append(batch)
 
     def table(self) -> "pl.DataFrame":
+        """All batches so far, as a polars frame."""
         import polars as pl  # a bare GPU image has none
 
         if not self._batches:
@@ -121,8 +135,21 @@ class Collector:
 
     def save(self, path: Path | str) -> None:
         """Write the table as Parquet, ready for `calibrant audit`."""
+        check_output(Path(path), "Parquet", [".parquet", ".pq"], lambda start: start[:4] == b"PAR1")
         with replacing(Path(path)) as scratch:
             self.table().write_parquet(scratch)
+
+
+def _class_scores(arrays: dict[str, Any]) -> set[str]:
+    """The columns whose last axis runs over classes."""
+    depth = max(array.ndim for array in arrays.values())
+    widest = {name for name, array in arrays.items() if array.ndim == depth}
+    only_scores = len(widest) == 1 or all(re.search("logit|prob|score", name) for name in widest)
+    labels = [
+        n for n in arrays.keys() - widest if not re.fullmatch(r"image|group|frame|(.*_)?id", n)
+    ]
+    has_classes = depth > 1 and all(arrays[name].shape[-1] > 1 for name in widest)
+    return widest if has_classes and only_scores and labels else set()
 
 
 def _on_host(values: Any) -> Any:

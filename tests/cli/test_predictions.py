@@ -210,8 +210,8 @@ def test_compare_joins_rows_by_id(cli, preds):
         ("import calibrant.cli", "numpy polars pydantic"),
         ("from calibrant.conf.loader import load; load(['quick'])", "numpy torch prefect"),
         (
-            "import calibrant.heads, calibrant.training.trainer",
-            "polars scipy prefect mlflow sklearn matplotlib yaml",
+            "import calibrant.heads, calibrant.study.training.trainer",
+            "polars scipy prefect mlflow sklearn matplotlib ruamel",
         ),
     ],
 )

@@ -3,6 +3,8 @@ import pytest
 from calibrant import InputError
 from calibrant.conf.loader import expand, load, preset_names
 
+ALIASES = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
+
 
 def test_overrides_are_typed():
     study = load(
@@ -54,7 +56,9 @@ def test_mistakes_are_refused_by_key(cli, store, arguments, message):
         ("train: [1", "not valid YAML"),
         ("- 1", "key: value"),
         ("extends: own.yaml", "extends itself"),
-        ("a: &a [*a]", "nested too deeply"),
+        ("a: &a [*a]", "Circular reference"),
+        ("a: " + "[" * 5_000, "nested too deeply"),
+        (ALIASES, "too many values"),
         ("kind: audit\ncolumns: {score: p}", '"file" is needed'),
         ("file: a.csv\ncolumns: {scroe: p}", 'Did you mean "columns.score"'),
         ("sweep: {data.noise: [0.1, -1]}", "At the point data.noise=-1"),
@@ -100,3 +104,10 @@ def test_what_config_prints_loads_as_the_same(cli, tmp_path, name):
     if (preset := load([name])).kind == "study":
         assert expand(load(["again.yaml"])) == expand(preset)
     assert cli("presets", "--json").json[name] == load(["again.yaml"]).description != ""
+
+
+def test_yaml_1_2(tmp_path):
+    text = "name: 2027-01-02\nfile: p.csv\ntolerance: 1e-2\ncolumns: {score: p, label: y, positive: true}"
+    (tmp_path / "a.yaml").write_text(text)
+    job = load(["a.yaml"])
+    assert (job.name, job.tolerance, job.columns.positive) == ("2027-01-02", 0.01, "true")

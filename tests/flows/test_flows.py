@@ -78,37 +78,11 @@ def test_a_damaged_or_deleted_network_is_trained_again(cli, store):
     assert cli("networks", "--prune", 0, "--json").json == {"removed": 3, "networks": []}
 
 
-def test_changed_code_or_data_changes_the_key(tmp_path, monkeypatch):
-    from calibrant.training import fingerprint
-
-    (tmp_path / "own_helper.py").write_text("SCALE = 1")
-    (tmp_path / "own_study.py").write_text(
-        "import numpy, own_helper\nfrom calibrant.examples import digits\nnetwork = "
-        "digits.network\n"
-        "def images(count, rng, split):\n"
-        "    inputs, *rest = digits.images(count, rng, split)\n"
-        "    return inputs + numpy.load('offset.npy').item(), *rest\n"
-    )
-    np.save("offset.npy", 0.0)
-    jobs = load_config(
-        ["digits", "data.source=own_study:images", "train.network=own_study:network", *TINY]
-    ).jobs()
-    keys = [fingerprint.fingerprints(jobs)[jobs[0]] for _ in range(2)]
-    for change in (
-        lambda: np.save("offset.npy", 0.5),
-        lambda: (tmp_path / "own_helper.py").write_text("SCALE = 2"),
-        lambda: monkeypatch.setattr(fingerprint, "_TRAINING_CODE", fingerprint._TRAINING_CODE[1:]),
-    ):
-        change()
-        keys.append(fingerprint.fingerprints(jobs)[jobs[0]])
-    assert keys[0] == keys[1] and len(set(keys)) == 4
-
-
 def test_a_worker_with_other_code_refuses_the_work():
-    from calibrant.tasks.train import train_stack
+    from calibrant.tasks.train import train
 
     with pytest.raises(CalibrantError, match="another version of the module calibrant"):
-        train_stack.fn(
+        train.fn(
             load_config(["digits", *TINY]).jobs(), {"the module calibrant.examples.digits": "old"}
         )
 

@@ -13,7 +13,7 @@ import httpx
 import psutil
 from support import TINY, alive, background, mlflow_runs, until
 
-from calibrant.flows.workers import pinning
+from calibrant.runtime.dask_workers import pinning
 
 ENDLESS = ["sweep", "quick", "train.steps=30,1000000", *TINY[1:]]
 
@@ -120,8 +120,8 @@ def test_stopping_a_schedule_ends_its_run(store, tmp_path, prefect):
 
 
 def test_schedules_are_checked_listed_and_replaced(cli, prefect, store):
-    from calibrant.core.store import Store
     from calibrant.flows.schedules import own_pool
+    from calibrant.runtime.store import Store
 
     add = ["schedule", "quick", "--name", "checked", "--pool", own_pool(Store(store)), "--json"]
     for wrong in (

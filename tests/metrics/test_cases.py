@@ -98,6 +98,6 @@ def test_sharpening(strength, expected, verdict):
     from calibrant.conf.schema import Sharpening
     from calibrant.study.sharpening import sharpen
 
-    row = sharpen(Sharpening(), strength)[1]
+    row = sharpen(Sharpening(), strength).row()
     assert (row["gap_low"], row["gap_high"], row["brier"]) == approx(expected, abs=5e-5)
     assert (row["verdict"], row["temperature"]) == (verdict, approx(strength, rel=0.02))

@@ -18,7 +18,7 @@ from support import class_sample, sample
 
 import calibrant
 from calibrant import InputError, metrics
-from calibrant.core.gates import METRICS
+from calibrant.stats.figures import METRICS
 
 Y, P = sample(3_000, 1.5)
 W = np.random.default_rng(1).integers(0, 4, len(Y))

@@ -5,7 +5,6 @@ import pytest
 from support import sample
 
 import calibrant
-from calibrant.report import pages
 from calibrant.report.text import markdown
 
 NASTY = ["<script>document.title='hit'</script>", "$x^$", "[bold red]x[/]", "\x1b[2J", "a|b", "猫"]
@@ -36,7 +35,7 @@ def test_users_text_stays_text(cli, browser, tmp_path):
 
 def test_markdown_holds_no_markup_of_the_users():
     y, p = sample(600)
-    text = markdown(pages.audit_page(calibrant.audit(y, p, by=NASTY * 100)))
+    text = markdown(calibrant.audit(y, p, by=NASTY * 100).page())
     assert not any(item in text for item in ("<script>", "[bold", "a|b", "$x"))
 
 

@@ -8,12 +8,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from calibrant import limits
 from calibrant.calibrators.base import FORMAT, VERSION, Calibrator, Identity
 from calibrant.calibrators.isotonic import Isotonic
 from calibrant.calibrators.logistic import Beta, Platt
 from calibrant.calibrators.temperature import Temperature, TemperatureBias
-from calibrant.core import limits
-from calibrant.core.errors import InputError
+from calibrant.errors import InputError
 
 __all__ = [
     "METHODS",

@@ -2,30 +2,37 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from calibrant.core import checks
-from calibrant.core.arrays import Array, as_probability, fill
-from calibrant.core.classes import in_order_of
-from calibrant.core.columns import Question, Scale
-from calibrant.core.errors import InputError
-from calibrant.core.files import plain, to_json, write_text
-from calibrant.core.predictions import require_probability
+from calibrant.data import checks
+from calibrant.data.classes import classes_of, column_names, column_order
+from calibrant.data.columns import Question
+from calibrant.data.labels import class_labels
+from calibrant.data.predictions import require_probability
+from calibrant.errors import InputError, check_choice
+from calibrant.files import check_output, plain, to_json, write_text
+from calibrant.numerics.arrays import Array, as_probability, fill
+from calibrant.numerics.scales import Scale
 
 FORMAT = "calibrant.calibrator"
 VERSION = 1
 
 
-def _column_names(table: Any) -> list[str]:
-    names = list(getattr(table, "columns", ()))
-    return names if all(isinstance(name, str) for name in names) else []
+def check_path(path: Path) -> None:
+    """Refuse a path that a calibrator must not be saved to."""
+    check_output(path, "a calibrator", [".json"], lambda start: FORMAT.encode() in start)
 
 
 class Calibrator(ABC):
-    """After `fit`, `converged_` and each parameter are attributes that end in an underscore."""
+    """A map from scores on a `scale` ("probability", "logit" or "raw") to probabilities.
+
+    `fit` sets `converged_`, `columns_` (the scores' names, if they had any) and each parameter, as
+    attributes that end in an underscore. `parameters` has the parameters by name.
+    """
 
     method: ClassVar[str]
     shapes: ClassVar[dict[str, int]]  # each parameter's number of dimensions
@@ -36,7 +43,7 @@ class Calibrator(ABC):
     question_: Question
     classes_: int | None
     columns_: list[str]
-    coco_: bool  # whether `columns_` names a field of COCO results
+    format_: str  # the format of the file that it was fitted on, if any
 
     def __init__(self, scale: Scale = "probability") -> None:
         self.scale = scale
@@ -53,12 +60,18 @@ class Calibrator(ABC):
         return True
 
     def fit(self, scores: Any, y_true: Any, sample_weight: Any = None) -> Self:
-        score = checks.scores(scores, self.scale)
+        """Fit on held-out rows: one score a row, or one for each class. Returns this calibrator.
+
+        With a frame of scores, labels find their class by the columns' names.
+        """
+        score, names = checks.scores(scores, self.scale), column_names(scores)
         several = score.ndim == 2
         if not (self.multiclass if several else self.binary):
             takes = "one score a row" if several else "a score for each class"
             raise InputError(f"The {self.method} calibrator takes {takes}. Try temperature.")
-        truth = checks.class_labels(y_true, score.shape[1]) if several else checks.outcomes(y_true)
+        truth = (
+            class_labels(y_true, score.shape[1], names)[0] if several else checks.outcomes(y_true)
+        )
         weight = checks.weights(sample_weight)
         checks.same_length(score=score, label=truth, weight=weight)
         if checks.look_swapped(truth, score):
@@ -66,7 +79,7 @@ class Calibrator(ABC):
         self.converged_ = self._fit(score, truth, weight)
         self.question_ = "multiclass" if several else "positive"
         self.classes_ = score.shape[1] if several else None
-        self.columns_, self.coco_ = _column_names(scores), False
+        self.columns_, self.format_ = names, ""
         return self
 
     def predict(self, scores: Any) -> Array:
@@ -75,9 +88,10 @@ class Calibrator(ABC):
         A table's columns are matched by name, and the result is in the order of `columns_`.
         """
         self._require_fit()
-        if (names := _column_names(scores)) and self.columns_:
-            has_all = set(self.columns_) <= set(names)
-            scores = scores[self.columns_ if has_all else in_order_of(self.columns_, names)]
+        if names := column_names(scores):
+            columns = dict(zip(names, getattr(scores, "columns", names), strict=True))
+            chosen = {name: scores[columns[name]] for name in self.arrange(names)}
+            scores = chosen if len(chosen) > 1 else chosen.popitem()[1]
         score = checks.scores(scores, self.scale)
         if (score.shape[1] if score.ndim == 2 else None) != self.classes_:
             raise InputError(
@@ -85,6 +99,21 @@ class Calibrator(ABC):
                 f"but these have the shape {score.shape}."
             )
         return self._map_all(score)
+
+    def arrange(self, names: Sequence[str]) -> list[str]:
+        """Which of a table's columns hold the scores, in the order that the fit had them."""
+        fitted = self.columns_
+        for fold in (str, str.casefold):
+            known = {fold(name): name for name in names}
+            if fitted and len(known) == len(names) and all(fold(n) in known for n in fitted):
+                return [known[fold(name)] for name in fitted]
+        if len(names) == 1 or not self.classes_:
+            return list(names)
+        if len(fitted) < 2:  # its classes have only numbers, which the names may give
+            fitted = [str(number) for number in range(self.classes_)]
+            if sorted(classes_of(names)) != sorted(fitted):
+                return list(names)
+        return [names[place] for place in column_order(fitted, names)]
 
     def _map_all(self, score: Array) -> Array:
         return fill(score.shape, lambda rows: self._map(score[rows].astype(np.float64, copy=False)))
@@ -103,23 +132,26 @@ class Calibrator(ABC):
             "question": self.question_,
             "scale": self.scale,
             "columns": self.columns_,
-            "coco": self.coco_,
+            "coco": self.format_ == "coco",
             "classes": self.classes_,
             "converged": self.converged_,
             "parameters": parameters,
         }
 
     def save(self, path: Path | str) -> None:
+        """Write the calibrator as JSON, for `calibrators.load` and `calibrant apply`."""
+        check_path(Path(path))
         write_text(path, to_json(self.to_dict()) + "\n")
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
-        checks.one_of(document["scale"], Scale, "scale")
-        checks.one_of(document["question"], Question, "question")
+        check_choice(document["scale"], Scale, "scale")
+        check_choice(document["question"], Question, "question")
         self = cls(document["scale"])
         self.question_, self.converged_ = document["question"], bool(document["converged"])
         self.classes_ = None if document["classes"] is None else int(document["classes"])
-        self.columns_, self.coco_ = list(map(str, document["columns"])), bool(document["coco"])
+        self.columns_ = list(map(str, document["columns"]))
+        self.format_ = "coco" if document["coco"] else ""
         for name, dimensions in cls.shapes.items():
             value = np.array(document["parameters"][name], dtype=np.float64)
             if value.ndim != dimensions or not value.size or not np.isfinite(value).all():

@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from calibrant.calibrators.base import Calibrator
-from calibrant.core.arrays import Array, dot, fill
-from calibrant.core.isotonic import isotonic
-from calibrant.core.ranking import ties
+from calibrant.numerics.arrays import Array, dot, fill
+from calibrant.numerics.isotonic import isotonic
+from calibrant.numerics.ranking import ties
 
 _CELLS = 16_384
 

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from calibrant.calibrators.base import Calibrator
-from calibrant.core.arrays import CLIP, Array, as_logit, dot, sigmoid
-from calibrant.core.logistic import Fit, logistic
+from calibrant.numerics.arrays import CLIP, Array, as_logit, dot, sigmoid
+from calibrant.numerics.logistic import Fit, logistic
 
 
 def _finite_fit(features: list[Array], truth: Array, weight: Array | None) -> Fit:

@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from calibrant.calibrators.base import Calibrator
-from calibrant.core.arrays import (
+from calibrant.errors import FitError
+from calibrant.numerics.arrays import (
     Array,
     as_logit,
     as_probability,
@@ -16,8 +17,7 @@ from calibrant.core.arrays import (
     softmax,
     weighted,
 )
-from calibrant.core.errors import FitError
-from calibrant.core.logistic import Fit, logistic, newton
+from calibrant.numerics.logistic import Fit, logistic, newton
 
 
 def _centred(logits: Array) -> tuple[Array, float]:

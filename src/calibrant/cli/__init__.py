@@ -3,13 +3,18 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from calibrant import __version__
-from calibrant.cli import judging, mending, services, studies
-from calibrant.core.errors import CalibrantError, printable
+from calibrant.analyses import ANALYSES
+from calibrant.cli import apply, config, networks, presets, schedule, sweep, ui, worker
+from calibrant.cli.analyses import command_for
+from calibrant.cli.run import run as run_config
+from calibrant.errors import CalibrantError, printable
+from calibrant.runtime.interrupts import interruptible
 
 app = App(
     name="calibrant",
@@ -19,16 +24,10 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Your predictions": [
-        judging.audit,
-        mending.calibrate,
-        mending.apply,
-        mending.threshold,
-        judging.compare,
-    ],
-    "Studies": [studies.run, studies.sweep, studies.presets, studies.config, studies.networks],
-    "Services": [services.ui, services.schedule, services.worker],
+COMMANDS: dict[str, list[Any]] = {
+    "Your predictions": [*map(command_for, ANALYSES), apply.apply],
+    "Studies": [run_config, sweep.sweep, presets.presets, config.config, networks.networks],
+    "Services": [ui.ui, schedule.schedule, worker.worker],
 }
 for _place, _title in enumerate(COMMANDS):
     _group = Group(_title, sort_key=_place)
@@ -39,23 +38,18 @@ for _place, _title in enumerate(COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Exit codes: 0 done, 1 failed while running, 2 bad input or usage, 3 a gate tripped."""
     try:
-        app(list(arguments), exit_on_error=False, print_error=False)
+        interruptible(lambda: app(list(arguments), exit_on_error=False, print_error=False))
     except CycloptsError as error:
-        return _fail(
-            f"{error}\nSee calibrant {' '.join(error.command_chain or ())} --help.".replace(
-                "  ", " "
-            ),
-            2,
-        )
+        command = " ".join(["calibrant", *(error.command_chain or ())])
+        return _fail(f"{error}\nSee {command} --help.", 2)
     except CalibrantError as error:
         return _fail(str(error), error.exit_code)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        return _fail(
-            f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.", 1
-        )
+        place = f": {error.filename}" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}.", 1)
     except MemoryError:
         return _fail("There is not enough memory for this input.", 1)
     return 0

@@ -2,7 +2,8 @@
 
 Each takes the truth first and then the scores, with `scale=` and `weights=` by keyword. A 2-D
 score has one column a class; all but `brier` and `log_loss` then judge confidence in the top
-class. A figure that the data leave undefined is NaN.
+class. A frame's column names say which class each score is for.
+A figure that the data leave undefined is NaN.
 """
 
 from calibrant.metrics.binned import ece, gap_high, gap_low, mce

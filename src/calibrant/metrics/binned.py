@@ -4,18 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrant.core.arrays import Array, as_probability, weighted
-from calibrant.core.binning import (
-    Binning,
+from calibrant.data.predictions import Predictions
+from calibrant.metrics.scan import scan
+from calibrant.numerics.arrays import Array, as_probability, weighted
+from calibrant.numerics.binning import (
     bin_edges,
     bin_index,
     check_bins,
     width_edges,
     width_index,
 )
-from calibrant.core.columns import Scale
-from calibrant.core.predictions import Predictions
-from calibrant.metrics.scan import scan
+from calibrant.numerics.scales import Binning, Scale
 
 FEWEST_ROWS = 50  # a bin needs more than this to count in the signed gaps
 

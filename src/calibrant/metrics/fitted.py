@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrant.core.arrays import Array, as_logit, dot
-from calibrant.core.columns import Scale
-from calibrant.core.isotonic import Steps, isotonic
-from calibrant.core.logistic import logistic
-from calibrant.core.predictions import Predictions, require_probability
+from calibrant.data.predictions import Predictions, require_probability
 from calibrant.metrics.ranking import ties_of
 from calibrant.metrics.scores import brier
+from calibrant.numerics.arrays import Array, as_logit, dot
+from calibrant.numerics.isotonic import Steps, isotonic
+from calibrant.numerics.logistic import logistic
+from calibrant.numerics.scales import Scale
 
 
 class Corp(NamedTuple):

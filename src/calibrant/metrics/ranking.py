@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrant.core.arrays import Array, dot
-from calibrant.core.columns import Question, Scale
-from calibrant.core.predictions import Predictions
-from calibrant.core.ranking import Ties, ties
+from calibrant.data.columns import Question
+from calibrant.data.predictions import Predictions
 from calibrant.metrics.scores import right_rows
+from calibrant.numerics.arrays import Array, dot
+from calibrant.numerics.ranking import Ties, ties
+from calibrant.numerics.scales import Scale
 
 
 def ties_of(predictions: Predictions) -> Ties:

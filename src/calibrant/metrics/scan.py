@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.core import checks
-from calibrant.core.arrays import Array, map_blocks
-from calibrant.core.columns import Scale
-from calibrant.core.predictions import Predictions, require_probability
+from calibrant.data import checks
+from calibrant.data.classes import column_names
+from calibrant.data.predictions import Predictions, require_probability
+from calibrant.numerics.arrays import Array, map_blocks
+from calibrant.numerics.scales import Scale
 
 Kernel = Callable[[Array, Array, Array | None], Any]
 """A block's contribution to a sum, from its labels, float64 scores and weights."""
@@ -27,12 +28,14 @@ def _in_unit_range(values: Array) -> bool:
 def scan(kernel: Kernel, y_true: Any, y_score: Any, scale: Scale, weights: Any) -> Any:
     """The kernel's sum over all rows, divided by their weight."""
     require_probability(scale)
-    truth, score = checks.numbers(y_true, "label"), checks.numbers(y_score, "score")
+    score = checks.numbers(y_score, "score")
+    if checked := scale != "probability" or score.ndim > 1:
+        predictions = Predictions.check(y_true, score, scale=scale, columns=column_names(y_score))
+        truth, score = predictions.outcome, predictions.score
+    elif (truth := checks.numbers(y_true, "label")).ndim > 1:
+        checks.outcomes(truth)  # refuses it
     weight, heaviest = (None, 1.0) if weights is None else checks.unscaled_weights(weights)
     checks.same_length(label=truth, score=score, weight=weight)
-    if checked := scale != "probability" or score.ndim > 1 or truth.ndim > 1:
-        predictions = Predictions.check(truth, score, scale=scale)
-        truth, score = predictions.outcome, predictions.score
 
     def sums(rows: slice) -> tuple[Any, float] | None:
         values, labels = score[rows], truth[rows]

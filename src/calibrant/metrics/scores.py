@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.core import checks
-from calibrant.core.arrays import Array, weighted_sum
-from calibrant.core.columns import Question, Scale
-from calibrant.core.losses import squared_error, surprise
-from calibrant.core.predictions import Predictions, require_probability
+from calibrant.data import checks
+from calibrant.data.classes import column_names
+from calibrant.data.columns import Question
+from calibrant.data.labels import class_labels
+from calibrant.data.predictions import Predictions, require_probability
 from calibrant.metrics.scan import scan
+from calibrant.numerics.arrays import Array, weighted_sum
+from calibrant.numerics.losses import log_losses, squared_errors
+from calibrant.numerics.scales import Scale
 
 
 def _mean_loss(
@@ -20,12 +23,12 @@ def _mean_loss(
         rows = loss(truth, score, scale)
         return rows.sum() if weight is None else weighted_sum(rows, weight)
 
-    score = checks.numbers(score, "score")
+    table, score = score, checks.numbers(score, "score")
     if score.ndim == 1:
         return float(scan(kernel, y, score, scale, weights))
     require_probability(scale)
     score, weight = checks.scores(score, scale), checks.weights(weights)
-    truth = checks.class_labels(y, score.shape[1])
+    truth = class_labels(y, score.shape[1], column_names(table))[0]
     checks.same_length(label=truth, score=score, weight=weight)
     return float(kernel(truth, score, weight) / len(score))
 
@@ -36,7 +39,7 @@ def brier(y_true: Any, y_prob: Any, *, scale: Scale = "probability", weights: An
     >>> brier([1, 0], [0.75, 0.25])
     0.0625
     """
-    return _mean_loss(squared_error, y_true, y_prob, scale, weights)
+    return _mean_loss(squared_errors, y_true, y_prob, scale, weights)
 
 
 def log_loss(
@@ -47,7 +50,7 @@ def log_loss(
     >>> round(log_loss([1, 1], [0.7, 0.9]), 5)
     0.23102
     """
-    return _mean_loss(surprise, y_true, y_prob, scale, weights)
+    return _mean_loss(log_losses, y_true, y_prob, scale, weights)
 
 
 def right_rows(predictions: Predictions) -> Array:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.core.columns import Scale
 from calibrant.metrics.binned import gap_sums
+from calibrant.numerics.scales import Scale
 
 CELLS = 2_048
 

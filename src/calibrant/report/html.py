@@ -6,10 +6,11 @@ from pathlib import Path
 
 from jinja2 import Environment, Template
 
-from calibrant.core.errors import printable
-from calibrant.core.gates import FAULTS
+from calibrant.errors import printable
+from calibrant.files import check_output, write_text
 from calibrant.report.canvas import png
 from calibrant.report.page import Page, Plot, Table
+from calibrant.stats.verdict import FAULTS
 
 MOST_ROWS = 1_000
 
@@ -28,3 +29,13 @@ def html(page: Page, *, whole: bool = True) -> str:
     """Unless `whole`, a fragment for a notebook."""
     tone = "fault" if page.verdict in FAULTS else "good" if page.verdict == "calibrated" else ""
     return _template().render(page=page, tone=tone, whole=whole, most=MOST_ROWS)
+
+
+def check_path(path: Path) -> None:
+    """Refuse a path that a report must not be written to."""
+    check_output(path, "an HTML page", [".html", ".htm"], lambda start: b"<html" in start.lower())
+
+
+def write_report(page: Page, path: Path) -> None:
+    check_path(path)
+    write_text(path, html(page))

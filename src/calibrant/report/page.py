@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from calibrant.core.errors import printable
+from calibrant.errors import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from calibrant.analysis.reliability import reliability as reliability_table
-from calibrant.core.arrays import as_probability
-from calibrant.core.columns import Question, Scale
-from calibrant.core.isotonic import Steps
-from calibrant.core.predictions import Predictions
+from calibrant.data.columns import Question
+from calibrant.data.predictions import Predictions
 from calibrant.metrics.ranking import risk_curve
+from calibrant.numerics.arrays import as_probability
+from calibrant.numerics.isotonic import Steps
+from calibrant.numerics.scales import Scale
 from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, label, legend
+from calibrant.stats.reliability import reliability as reliability_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+S_SHAPE = (
+    "Against the positive-class probability, overconfidence is an S that crosses the diagonal."
+)
+BELOW = "Against confidence in the prediction, overconfidence lies below the diagonal."
 TICKS = np.arange(6) / 5
 STRIP = 0.17  # the height of the histogram under a reliability plot
 

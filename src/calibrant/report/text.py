@@ -1,5 +1,6 @@
 """A page in the terminal, or as Markdown for Prefect's UI."""
 
+import io
 import re
 
 from rich import box
@@ -7,9 +8,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from calibrant.core.errors import printable
-from calibrant.core.gates import FAULTS
+from calibrant.errors import printable
 from calibrant.report.page import Page
+from calibrant.stats.verdict import FAULTS
 
 MOST_ROWS = 40
 
@@ -46,6 +47,12 @@ def show(page: Page, console: Console) -> None:
         console.print(
             Text("\n" + "\n".join(f"Note: {printable(note)}" for note in page.notes), "dim")
         )
+
+
+def as_text(page: Page) -> str:
+    out = io.StringIO()
+    show(page, Console(file=out, width=100, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
 def markdown(page: Page) -> str:

@@ -1,1 +1,1 @@
-"""The study's steps, as plain functions: keeping networks, evaluating them, summing them up."""
+"""The confidence-head study, whole: its networks, their training, evaluation and pages."""

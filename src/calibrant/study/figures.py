@@ -4,32 +4,31 @@ import numpy as np
 import polars as pl
 import torch
 
-from calibrant import metrics
-from calibrant.analysis import selection
-from calibrant.analysis.audit import Audit
-from calibrant.analysis.coverage import audit_ranges
-from calibrant.analysis.intervals import standard_error
-from calibrant.calibrators import Calibrator
+from calibrant import formats, metrics
+from calibrant.analyses.audit import Audit
+from calibrant.analyses.audit.scores import AuditResult
+from calibrant.calibrators import METHODS, Calibrator
+from calibrant.conf.recipe import Job
 from calibrant.conf.schema import Eval
-from calibrant.core.arrays import Array, sigmoid
-from calibrant.core.columns import Columns
-from calibrant.core.errors import FitError
-from calibrant.core.evidence import Evidence
-from calibrant.core.predictions import Predictions
-from calibrant.core.ranges import Ranges
-from calibrant.readers import from_frame
-from calibrant.training.ideal import Observer, realised
-from calibrant.training.settings import Job
+from calibrant.data.columns import Columns
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
+from calibrant.errors import FitError
+from calibrant.numerics.arrays import Array, sigmoid
+from calibrant.stats import selection
+from calibrant.stats.intervals import standard_error
+from calibrant.study.ideal import Observer
+from calibrant.study.training.variants import VARIANTS
 
 Figures = dict[str, float]
-CALIBRATORS = ("temperature", "platt", "beta", "isotonic")
+CALIBRATORS = [name for name, kind in METHODS.items() if kind.binary and name != "none"]
 SCORES = ("ece", "brier", "log_loss", "auroc")
 CLIP = 0.05
 
 
-def evidence_of(table: pl.DataFrame, within: float, name: str) -> Evidence:
+def dataset_of(table: pl.DataFrame, within: float) -> Dataset:
     columns = Columns(score="logit", scale="logit", error="error", within=within, visible="visible")
-    return from_frame(table, columns, f"the predictions of {name}").evidence
+    return formats.read(table, columns)
 
 
 def scored(prefix: str, rows: Predictions | None, bins: int) -> Figures:
@@ -43,8 +42,8 @@ def scored(prefix: str, rows: Predictions | None, bins: int) -> Figures:
     }
 
 
-def audited(found: Audit, table: pl.DataFrame) -> Figures:
-    rows, visible = found.evidence.predictions, table["visible"].to_numpy()
+def audited(found: AuditResult, table: pl.DataFrame) -> Figures:
+    rows, visible = found.dataset.predictions, table["visible"].to_numpy()
     error = table["error"].to_numpy().astype(np.float64)
 
     def mean(values: Array) -> float:
@@ -101,8 +100,9 @@ def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: flo
         torch.tensor(seen["error"].to_numpy()),
         torch.tensor(seen["visible"].to_numpy()).float(),
     )
-    ideal = observer.expectation(job.variant, position, job.recipe.target).double().numpy()
-    target = realised(job.variant, error, visible, job.recipe.target).double().numpy()
+    perfect = VARIANTS[job.variant].ideal
+    ideal = perfect.expectation(observer, position, job.recipe.target).double().numpy()
+    target = perfect.target(error, visible, job.recipe.target).double().numpy()
     head = sigmoid(seen["logit"].to_numpy())
     excess = (head - target) ** 2 - (ideal - target) ** 2
     return {
@@ -117,8 +117,7 @@ def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: flo
 
 def of_intervals(table: pl.DataFrame) -> Figures:
     """The `spread` head's 90% intervals along x."""
-    ranges = Ranges.check(table["true_x"], {"mean": table["x"], "std": table["std"]}, None)
-    found = audit_ranges(ranges).metrics
+    found = Audit().run(formats.read(table, Columns(label="true_x", mean="x", std="std"))).metrics
     return {f"interval/{name}": found[name] for name in ("coverage", "factor")}
 
 

@@ -1,32 +1,89 @@
-"""What a study needs before it starts."""
+"""What a study needs before it starts: checks, and which networks must be trained."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
-import torch
+from calibrant.conf.loader import Point
+from calibrant.conf.recipe import Job
+from calibrant.study.cache import NetworkCache
+from calibrant.study.hardware import Hardware
+from calibrant.study.held_out import images_key
+from calibrant.study.keys import first_key, keys_of
+from calibrant.study.training import devices, trainer
+from calibrant.study.training.images import held_out
 
-from calibrant.conf.loader import Point, expand
-from calibrant.conf.schema import Study
-from calibrant.study.kept import Kept
-from calibrant.training import devices, trainer
-from calibrant.training.data import held_out
-from calibrant.training.fingerprint import fingerprints
-from calibrant.training.settings import Job
+ROUND = 12  # networks evaluated together, which bounds the memory
 
 
-def check(study: Study, *, local: bool) -> None:
+class Network(NamedTuple):
+    """One variant and seed at one point of a sweep. Several may share a key."""
+
+    point: Point
+    job: Job
+    key: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.job}, {self.point.label}" if self.point.overrides else str(self.job)
+
+
+@dataclass(frozen=True)
+class Plan:
+    networks: list[Network]
+    stacks: list[dict[str, Job]]
+    """The networks to train, by key, divided into those that train together."""
+
+    @property
+    def to_train(self) -> int:
+        return sum(map(len, self.stacks))
+
+    @property
+    def reused(self) -> int:
+        return len({network.key for network in self.networks}) - self.to_train
+
+    def by_images(self) -> Iterator[tuple[Point, list[list[Network]]]]:
+        """A point for each set of held-out images, and the networks that share it, in rounds."""
+        for _, group in groupby(self.networks, lambda network: images_key(network.point.study)):
+            members = list(group)
+            starts = range(0, len(members), ROUND)
+            yield members[0].point, [members[start : start + ROUND] for start in starts]
+
+
+def check(points: Sequence[Point], hardware: Hardware | None) -> None:
     """Refuse a missing device, or a user's network or source that breaks the contract."""
-    jobs = [job for point in expand(study) for job in point.study.jobs()]
+    jobs = [job for point in points for job in point.study.jobs()]
     for job in {(job.recipe, job.variant): job for job in jobs}.values():
-        if local:
-            devices.uses_gpu(job.recipe.train, torch.cuda.device_count())
+        if hardware:
+            hardware.resolve(job)
         if job.recipe.uses_own_code:
             trainer.check(job)
             held_out(job.recipe.data, 4, "test")
 
 
-def plan(
-    points: Sequence[Point], kept: Kept, *, fresh: bool
-) -> tuple[dict[Job, str], dict[Job, str]]:
-    """The key of each distinct network, and of those that need training."""
-    keys = fingerprints(list(dict.fromkeys(job for point in points for job in point.study.jobs())))
-    return keys, {job: key for job, key in keys.items() if fresh or kept.get(key) is None}
+def plan(points: Sequence[Point], hardware: Hardware, cache: NetworkCache, *, fresh: bool) -> Plan:
+    check(points, hardware)
+    jobs = {job: hardware.resolve(job) for point in points for job in point.study.jobs()}
+    keys, missing = dict(zip(jobs, keys_of(list(jobs.values())), strict=True)), {}
+    for job, key in keys.copy().items():
+        if key in missing or (not fresh and cache.get(key)):
+            continue
+        if not fresh and (older := first_key(job)) and _suits(cache.get(older), jobs[job]):
+            keys[job] = older
+        else:
+            missing[key] = jobs[job]
+    key_of = {job: key for key, job in missing.items()}
+    stacks = devices.plan(list(key_of), hardware.gpus, hardware.cpus)
+    return Plan(
+        [Network(point, job, keys[job]) for point in points for job in point.study.jobs()],
+        [{key_of[job]: job for job in stack} for stack in stacks],
+    )
+
+
+def _suits(network: trainer.Trained | None, job: Job) -> bool:
+    """Keys of the first release say `auto`, so what was really used is read from the network."""
+    train = job.recipe.train
+    if network is None or network.device.startswith("cpu") != (train.device == "cpu"):
+        return False
+    return network.precision == train.precision or train.network == "filter"  # always float32

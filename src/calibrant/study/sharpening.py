@@ -1,76 +1,80 @@
 """The sharpening demonstration: a fault that AUROC and accuracy cannot see."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from calibrant.analysis.audit import Audit, audit
+from calibrant.analyses.audit import Audit
+from calibrant.analyses.audit.scores import AuditResult, audit
+from calibrant.analyses.result import Result
 from calibrant.calibrators import Temperature
 from calibrant.conf.schema import Sharpening
-from calibrant.core.arrays import logit
-from calibrant.core.evidence import Evidence
-from calibrant.core.predictions import Predictions
+from calibrant.data import roles
+from calibrant.files import plain
+from calibrant.numerics.arrays import logit
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
-from calibrant.report.pages import S_SHAPE
+from calibrant.tracking.record import Record
 
 
-def sharpen(config: Sharpening, strength: float) -> tuple[Audit, dict[str, Any]]:
+@dataclass(frozen=True)
+class Sharpened:
+    """The audit at one strength, and the temperature that undoes it."""
+
+    strength: float
+    found: AuditResult
+    temperature: float
+
+    def row(self) -> dict[str, Any]:
+        start = {"strength": self.strength, "verdict": self.found.verdict}
+        return start | self.found.metrics | {"temperature": self.temperature}
+
+    def record(self) -> Record:
+        metrics = self.found.metrics | {"temperature": self.temperature}
+        record = Record({"strength": self.strength}, metrics, {"verdict": self.found.verdict})
+        record.add_plot(self.found.page().plots[0])
+        return record
+
+
+def sharpen(config: Sharpening, strength: float) -> Sharpened:
     rng = np.random.default_rng(config.seed)
     truth = rng.beta(2, 2, config.rows)
     outcome = rng.random(config.rows) < truth
     logits = strength * logit(truth)
-    found = audit(Evidence(Predictions.check(outcome, logits, scale="logit")), bins=config.bins)
-    temperature = Temperature("logit").fit(logits, outcome).temperature_
-    return found, {
-        "strength": strength,
-        "verdict": found.verdict,
-        **found.metrics,
-        "temperature": temperature,
-    }
+    found = audit(roles.from_labels(outcome, logits, scale="logit"), Audit(bins=config.bins))
+    return Sharpened(strength, found, Temperature("logit").fit(logits, outcome).temperature_)
 
 
-def sharpening_page(results: list[tuple[Audit, dict[str, Any]]]) -> Page:
-    shown = (
-        "strength",
-        "verdict",
-        "gap_low",
-        "gap_high",
-        "brier",
-        "auroc",
-        "accuracy",
-        "temperature",
-    )
-    table = pl.DataFrame([row for _, row in results]).select(shown)
-    table = table.with_columns(
-        pl.col("strength").cast(pl.Float64).cast(pl.String),
-        pl.col("temperature").round(2).cast(pl.String),
-    )
-    return Page(
-        "Sharpening: calibrated probabilities, with their odds raised to a power",
-        [
+@dataclass(frozen=True, repr=False)
+class SharpeningResult(Result):
+    strengths: list[Sharpened]
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame([entry.row() for entry in self.strengths])
+
+    def to_dict(self) -> dict[str, Any]:
+        variants = {f"{entry.strength:g}": entry.row() for entry in self.strengths}
+        return plain({"trained": 0, "reused": 0, "train_seconds": 0.0, "variants": variants})
+
+    def page(self) -> Page:
+        table = self.to_frame().select(
+            pl.col("strength").cast(pl.Float64).cast(pl.String),
+            *("verdict", "gap_low", "gap_high", "brier", "auroc", "accuracy"),
+            T=pl.col("temperature").round(2).cast(pl.String),
+        )
+        blocks: list[Table | Plot] = [Table("Figures", table)]
+        for number, entry in enumerate(self.strengths):
+            subject, bins = f"strength {entry.strength:g}", entry.found.bins
+            draw = partial(plots.reliability, bins=bins, question="positive", subject=subject)
+            blocks.append(Plot(f"reliability_{number}", plots.S_SHAPE, draw, (3.4, 3.6)))
+        lead = [
             "AUROC and accuracy are the same at every strength, "
             "which is why the fault goes unseen.",
             "The signed gaps show it: (−, +) is overconfident and (+, −) underconfident. "
             "A fitted temperature undoes it.",
-        ],
-        [
-            Table("Figures", table.rename({"temperature": "T"})),
-            *(
-                Plot(
-                    f"reliability_{i}",
-                    S_SHAPE,
-                    partial(
-                        plots.reliability,
-                        bins=found.bins,
-                        question="positive",
-                        subject=f"strength {row['strength']:g}",
-                    ),
-                    (3.4, 3.6),
-                )
-                for i, (found, row) in enumerate(results)
-            ),
-        ],
-    )
+        ]
+        title = "Sharpening: calibrated probabilities, with their odds raised to a power"
+        return Page(title, lead, blocks)

@@ -1,52 +1,62 @@
-"""Where runs are tracked: the store's SQLite file, unless MLFLOW_TRACKING_URI is set."""
+"""Where runs are tracked: the store's SQLite file, unless MLFLOW_TRACKING_URI says otherwise."""
 
 import os
-import sqlite3
-from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
-from calibrant.core.store import Store
+from calibrant.runtime import addresses
+from calibrant.runtime.addresses import Address
+from calibrant.runtime.store import Store
 
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
-HOME_TAG = "calibrant.artifacts"
+VARIABLE = "MLFLOW_TRACKING_URI"
+DATABASE = "mlflow.db"
 
 
-def server() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI", "")
+@dataclass(frozen=True)
+class Location:
+    address: Address
+    home: Store | None
+    """The store whose own database this is, which need not be the store in use."""
+    environment: dict[str, str]
+    """What tells MLflow, in this process or a child, the same place and its credentials."""
+
+    def name_for(self, store: Store) -> str:
+        """Empty if this is the store's own database."""
+        return "" if self.home and self.home.root == store.root else self.address.shown
+
+    @property
+    def is_database(self) -> bool:
+        return self.address.uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
 
 
-def database(store: Store) -> Path:
-    return store.root / "mlflow.db"
+def sqlite_uri(path: Path, scheme: str = "sqlite") -> str:
+    return f"{scheme}:///" + str(path).replace("%", "%25").replace("?", "%3F")
 
 
-def tracking_uri(store: Store) -> str:
-    path = str(database(store)).replace("%", "%25").replace("?", "%3F")
-    return server() or f"sqlite:///{path}"
-
-
-def artifacts_uri(store: Store) -> str:
-    return store.folder("artifacts").as_uri()
-
-
-def follow_move(store: Store) -> None:
-    """MLflow keeps absolute paths, so a store that was moved or copied must have them rewritten."""
-    new = artifacts_uri(store)
-    with closing(sqlite3.connect(database(store), timeout=60)) as connection, connection:
-        homes = "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?"
-        for (old,) in connection.execute(homes, (HOME_TAG, new)).fetchall():
-            for table, column in _PATH_COLUMNS:
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                    {"new": new, "old": old},
-                )
-            connection.execute(
-                "UPDATE experiment_tags SET value = ? WHERE key = ? AND value = ?",
-                (new, HOME_TAG, old),
-            )
+def locate(store: Store | None, uri: str | None = None) -> Location:
+    """A relative path is resolved here, once, since a scheduled run starts in another folder."""
+    uri, home = uri or os.environ.get(VARIABLE), None
+    if not uri:
+        assert store
+        own = sqlite_uri(store.root / DATABASE)
+        return Location(Address(own, own), store, {})
+    scheme, is_file, rest = uri.partition(":///")
+    if is_file and scheme.startswith("sqlite") and not rest.startswith((":memory:", "file:")):
+        name, mark, query = rest.partition("?")
+        path = Path(unquote(name)).resolve()
+        uri = sqlite_uri(path, scheme) + mark + query
+        if (
+            store
+            and path.name == DATABASE
+            and (path.parent == store.root or Store.is_at(path.parent))
+        ):
+            home = Store(path.parent)
+    address = addresses.parse(uri, VARIABLE)
+    environment = {VARIABLE: address.uri}
+    if address.is_http and address.password:
+        environment["MLFLOW_TRACKING_USERNAME"] = address.user
+        environment["MLFLOW_TRACKING_PASSWORD"] = address.password
+    elif address.is_http and address.user:
+        environment["MLFLOW_TRACKING_TOKEN"] = address.user
+    return Location(address, home, environment)

@@ -1,9 +1,12 @@
-"""The loader that MLflow calls for a logged calibrator. Logged models name this module: keep it."""
+"""The loader that MLflow calls for a logged calibrator. Stored models name this module: keep it."""
 
 from typing import Any
 
+from mlflow.exceptions import MlflowException
+
 from calibrant.calibrators import Calibrator, load
-from calibrant.core.arrays import Array
+from calibrant.errors import InputError
+from calibrant.numerics.arrays import Array
 
 
 class _Model:
@@ -11,7 +14,15 @@ class _Model:
         self.calibrator = calibrator
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
-        return self.calibrator.predict(model_input)
+        rows = model_input
+        if not hasattr(rows, "columns") and not isinstance(rows, dict):
+            first = next(iter(rows), None)
+            if isinstance(first, dict):  # records, as a request may send them
+                rows = {name: [row.get(name) for row in rows] for name in first}
+        try:
+            return self.calibrator.predict(rows)
+        except InputError as error:  # a server passes on the message of no other kind of error
+            raise MlflowException.invalid_parameter_value(str(error)) from error
 
 
 def _load_pyfunc(path: str) -> _Model:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from calibrant.core.store import Store
+from calibrant.runtime.store import Store
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from calibrant.core.children import LOOPBACK, Child, child, listen
-from calibrant.tracking import location
+from calibrant.runtime.children import LOOPBACK, Child, child, listen
+from calibrant.tracking import database
 from calibrant.tracking.tracker import Tracker
 
 VIEW = "calibrant"
@@ -23,9 +23,10 @@ def runs_link(tracker: Tracker, base: str) -> str:
     # MLflow does not document this format, so a browser test guards it. Any order but the start
     # time's unfolds the children.
     view = {"selectedColumns": COLUMNS, "orderByKey": "attributes.end_time", "orderByAsc": False}
-    tracker.client.set_experiment_tag(
-        tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
-    )
+    with tracker.client.explained():
+        tracker.client.mlflow.set_experiment_tag(
+            tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
+        )
     query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
     return f"{base.rstrip('/')}/#/experiments/{tracker.experiment}/runs?{query}"
 
@@ -38,19 +39,14 @@ def serving(tracker: Tracker, port: int) -> Iterator[tuple[Child, str]]:
     # Its background jobs and extra workers would take gigabytes, and serve no purpose here.
     env = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_BACKEND_STORE_URI": location.tracking_uri(tracker.store),
+        "MLFLOW_BACKEND_STORE_URI": tracker.location.address.uri,
     }
-    arguments = [
-        "server",
-        "--host",
-        LOOPBACK,
-        "--port",
-        port,
-        "--workers",
-        1,
+    arguments = ["server", "--host", LOOPBACK, "--port", port, "--workers", 1]
+    arguments += [
         "--no-serve-artifacts",
+        "--default-artifact-root",
+        database.artifacts_uri(tracker.location.home or tracker.store),
     ]
-    arguments += ["--default-artifact-root", location.artifacts_uri(tracker.store)]
     log = tracker.store.folder("logs") / "mlflow.log"
     with child("MLflow's server", f"{__name__}:_main", arguments, env=env, log=log) as server:
         server.wait_until_serving(port, "/health")

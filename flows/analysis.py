@@ -1,0 +1,43 @@
+"""The flows that train nothing: one for each analysis, and the sharpening demonstration."""
+
+from prefect import Flow, flow
+
+from calibrant.analyses.outcome import Outcome
+from calibrant.conf.schema import JOBS, AnalysisJob, Sharpening
+from calibrant.flows.lifecycle import schedule_of, tracking
+from calibrant.flows.options import DEFAULTS, Options
+from calibrant.study.sharpening import SharpeningResult
+from calibrant.tasks.analyse import analyse, read, sharpen
+from calibrant.tasks.log import log, log_result
+
+
+def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
+    def steps(config: AnalysisJob, options: Options = DEFAULTS) -> Outcome:
+        config.analysis.check(config.columns)
+        with tracking(options) as tracker:
+            datasets = read(config)
+            result = analyse(config, datasets)
+            with tracker.run(config.name) as run_id:
+                outcome = log_result(tracker, run_id, config, result, schedule_of(options, tracker))
+        outcome.enforce()
+        return outcome
+
+    # Prefect checks the parameters by their types, and a deployment finds its flow by name.
+    steps.__annotations__["config"], steps.__name__ = job, job.ANALYSIS.kind
+    name = f"calibrant-{job.ANALYSIS.kind}"
+    return flow(name=name, description=job.__doc__, persist_result=False)(steps)
+
+
+FLOWS = {kind: _flow_for(job) for kind, job in JOBS.items()}
+globals().update(FLOWS)
+
+
+@flow(name="calibrant-sharpening", persist_result=False)
+def sharpening(config: Sharpening, options: Options = DEFAULTS) -> Outcome:
+    """Sharpen calibrated probabilities to each strength, and audit them."""
+    with tracking(options) as tracker, tracker.run(config.name) as run_id:
+        result = SharpeningResult([sharpen(config, strength) for strength in config.strengths])
+        for entry in result.strengths:
+            with tracker.run(f"strength {entry.strength:g}", run_id) as child:
+                log(tracker, child, entry.record())
+        return log_result(tracker, run_id, config, result, schedule_of(options, tracker))

@@ -1,0 +1,59 @@
+"""The audit, of scores or of a regression's intervals."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from calibrant.analyses.base import Analysis, bins_option, column_option, seed_option
+from calibrant.data.columns import Columns, IntervalColumns, ScoreColumns
+from calibrant.data.options import flag_of, given, option
+from calibrant.errors import InputError
+from calibrant.numerics.scales import Binning
+
+if TYPE_CHECKING:
+    from calibrant.analyses.audit.coverage import CoverageResult
+    from calibrant.analyses.audit.scores import AuditResult
+    from calibrant.data.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(Analysis):
+    """Say whether the scores can be trusted, what is wrong with them, and what to do."""
+
+    kind = "audit"
+
+    intervals: IntervalColumns = field(
+        default=IntervalColumns(), metadata={"help": "Regression intervals"}
+    )
+    by: str | None = column_option("by")
+    bins: int = bins_option()
+    binning: Binning = option("width", "Bins of equal width, or of equal mass.")
+    tolerance: float | None = option(
+        None,
+        "The mean error that still counts as calibrated. By default 0.02, or less for rare events.",
+        gt=0,
+        lt=1,
+    )
+    seed: int = seed_option()
+
+    def columns(self, shared: ScoreColumns) -> Columns:
+        return replace(super().columns(shared), **vars(self.intervals))
+
+    def result_type(self) -> "type[AuditResult | CoverageResult]":
+        from calibrant.analyses.audit import coverage, scores
+
+        return coverage.CoverageResult if given(self.intervals) else scores.AuditResult
+
+    def run(self, *datasets: "Dataset") -> "AuditResult | CoverageResult":
+        from calibrant.analyses.audit import coverage, scores
+
+        [dataset] = datasets
+        if dataset.level is not None:
+            self._refuse(("bins", "binning"), "intervals, which have no bins")
+            return coverage.audit(dataset, self)
+        if dataset.scale == "raw":
+            self._refuse(("bins", "binning", "tolerance"), "a raw score, which has no ECE")
+        return scores.audit(dataset, self)
+
+    def _refuse(self, names: tuple[str, ...], subject: str) -> None:
+        if stray := [name for name in given(self) if name in names]:
+            raise InputError(f"{flag_of(stray[0])} does not apply to {subject}.")

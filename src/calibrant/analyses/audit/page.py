@@ -1,0 +1,107 @@
+"""What is shown of an audit of scores."""
+
+import itertools
+import shlex
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from calibrant.analyses.audit.scores import AuditResult
+from calibrant.data.dataset import Dataset
+from calibrant.errors import count
+from calibrant.formats.rescore import is_calibrated, original_scores
+from calibrant.report import plots
+from calibrant.report.page import Page, Plot, Table
+from calibrant.report.tables import HEADLINE, OTHERS, figures_frame, slices_table
+from calibrant.stats.reliability import as_confidence, reliability
+
+ASKED = {
+    "positive": "positive-class probability",
+    "correct": "confidence in the prediction",
+    "multiclass": "confidence in the top class",
+}
+REFIT = (
+    "These scores came from a calibrator, so refit on the original ones. "
+    "A calibrator fitted on these would be wrong for the model's own scores."
+)
+
+
+def page(found: AuditResult) -> Page:
+    origin, lead, tables = found.dataset.origin, [found.finding, found.next_step], []
+    if asked := found.questions:
+        lead.append(asked.finding)
+        if best := asked.best_within:
+            lead[-1] += f' It is best calibrated for "right" at an error under {best:.3g}.'
+        caption = "Calibration (ECE, with its 95% interval) and ranking (AUROC) against each."
+        tables += [
+            Table("Which question does it answer?", asked.table, caption),
+            Table("Confidence given to cases known to be wrong", asked.known_wrong),
+        ]
+    if faulty := found.faulty_slices:
+        lead.append(f"{faulty:,} of {count(found.slices.height, 'slice')} show a fault.")
+    if found.needs_calibrator and is_calibrated(found.dataset):
+        lead.append(REFIT)
+    values = {"value": found.metrics}
+    band = "A calibrated model's rate lies in the band 95% of the time."
+    return Page(
+        f"{origin.name or 'Audit'}: {count(found.rows, 'row')}, {ASKED[found.question]}",
+        lead,
+        [
+            *_plots(found),
+            Table("Figures", figures_frame(HEADLINE, values, found.intervals)),
+            *tables,
+            slices_table(
+                f"Slices by {by}" if (by := origin.columns.by) else "Slices", found.slices
+            ),
+            slices_table("By predicted class", found.classes),
+            Table("More figures", figures_frame(OTHERS, values), brief=False),
+            Table("Bins", found.bins, band, brief=False),
+        ],
+        found.notes,
+        found.verdict,
+        _calibrate_command(found.dataset) if found.needs_calibrator else "",
+    )
+
+
+def _calibrate_command(dataset: Dataset) -> str:
+    """One that is safe to run: it fits the model's own scores, and replaces no file."""
+    columns = original_scores(dataset) if is_calibrated(dataset) else dataset.origin.columns
+    if columns is None:
+        return ""
+    if not dataset.origin.path:
+        return "calibrant.calibrate(...)"
+    names = itertools.chain(["cal.json"], (f"cal-{n}.json" for n in itertools.count(2)))
+    out = next(name for name in names if not Path(name).exists())
+    options = replace(columns, by=None, id=None).as_typed()
+    return shlex.join(["calibrant", "calibrate", dataset.origin.path, *options, "--out", out])
+
+
+def _plots(found: AuditResult) -> list[Plot]:
+    predictions, question, within = found.dataset.predictions, found.question, found.dataset.within
+    drawn = []
+    if predictions.scale != "raw":
+        caption = plots.S_SHAPE if question == "positive" else plots.BELOW
+        draw = partial(plots.reliability, bins=found.bins, question=question)
+        drawn.append(Plot("reliability", caption, draw))
+        if question == "positive":
+            bins = max(2, found.bins.height)
+            drawn.append(
+                Plot(
+                    "confidence",
+                    f"The same scores, read as confidence in the likelier class. {plots.BELOW}",
+                    lambda ax: plots.reliability(
+                        ax, reliability(as_confidence(predictions), bins)[0], "correct"
+                    ),
+                )
+            )
+    draw = partial(plots.corp, steps=found.steps, scale=predictions.scale, question=question)
+    drawn.append(Plot("corp", "The best rising fit of outcome on score. It needs no bins.", draw))
+    if np.isfinite(found.metrics["aurc"]):
+        caption = "How often the predictions are wrong if only the most confident are kept."
+        drawn.append(Plot("risk", caption, partial(plots.risk_coverage, predictions=predictions)))
+    if (asked := found.questions) and within and (best := asked.best_within):
+        draw = partial(plots.tolerances, curve=asked.tolerances, within=within, best=best)
+        drawn.append(Plot("tolerances", "The same scores, as the meaning of right changes.", draw))
+    return drawn

@@ -1,0 +1,192 @@
+"""The audit of scores: figures, intervals, a verdict, and what to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from calibrant.analyses.audit import Audit, wording
+from calibrant.analyses.result import Result, hidden
+from calibrant.data import checks
+from calibrant.data.columns import Question
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
+from calibrant.files import plain
+from calibrant.numerics.binning import bin_edges, check_bins
+from calibrant.numerics.isotonic import Steps
+from calibrant.report.page import Page
+from calibrant.stats.figures import METRICS, explain_gaps, explain_intervals, measure, rank
+from calibrant.stats.informative import is_informative
+from calibrant.stats.intervals import Interval
+from calibrant.stats.questions import Questions, which_question
+from calibrant.stats.slices import count_faulty, slice_table
+from calibrant.stats.verdict import FAULTS, Verdict, judge, verdict_cells
+from calibrant.tracking.record import Record
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResult(Result):
+    """Whether a model's scores can be trusted, as `calibrant.audit` finds it.
+
+    Attributes:
+        verdict: "calibrated", "inconclusive", or a fault: "overconfident", "underconfident",
+            "too_high", "too_low" or "miscalibrated". None for a raw score.
+        finding, next_step: The conclusion and what to do about it, in words.
+        informative: Whether higher scores go with more positives, beyond noise.
+        metrics: Each figure by name, such as "ece", "brier" and "auroc". NaN if undefined.
+        intervals: The 95% interval of each figure that has one.
+        basis: What the verdict rests on: p_value, debiased_error, error_bound and tolerance.
+        bins, slices, classes: Frames with a row for each bin, slice and predicted class.
+        questions: With errors or COCO files, the score against each question it may answer.
+        rows, dropped: How many rows were audited, and how many were left out as missing.
+        notes: What was left out, and why any figure is undefined.
+
+    Its plots are "reliability", "confidence", "corp", "risk" and, with errors, "tolerances".
+    """
+
+    FIGURES = (
+        *METRICS,
+        "verdict",
+        "informative",
+        "behaves_like",
+        "faulty_slices",
+        "rows",
+        "dropped",
+    )
+
+    rows: int
+    dropped: int
+    question: Question
+    verdict: Verdict | None
+    informative: bool
+    finding: str
+    next_step: str
+    metrics: dict[str, float]
+    intervals: dict[str, Interval]
+    basis: dict[str, float]
+    bins: pl.DataFrame
+    slices: pl.DataFrame
+    classes: pl.DataFrame
+    notes: list[str]
+    questions: Questions | None = hidden()
+    steps: Steps = hidden()
+    dataset: Dataset = hidden()
+    options: Audit = hidden()
+
+    @property
+    def behaves_like(self) -> str | None:
+        """The question that the score answers: "present", "visible", "right" or "overlap"."""
+        return self.questions.behaves_like if self.questions else None
+
+    @property
+    def needs_calibrator(self) -> bool:
+        return self.informative and (self.verdict is None or self.verdict in FAULTS)
+
+    @property
+    def faulty_slices(self) -> int | None:
+        """How many slices have a fault. None if there are no slices, or the score is raw."""
+        return count_faulty(self.slices)
+
+    @property
+    def main_figures(self) -> Mapping[str, float]:
+        return self.metrics
+
+    def settings(self) -> dict[str, Any]:
+        return self.options.settings(self.dataset)
+
+    def page(self) -> Page:
+        from calibrant.analyses.audit.page import page
+
+        return page(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        more: dict[str, Any] = {}
+        if self.faulty_slices is not None:
+            more["faulty_slices"] = self.faulty_slices
+        if asked := self.questions:
+            more |= {
+                "behaves_like": asked.behaves_like,
+                "questions": asked.table,
+                "known_wrong": asked.known_wrong,
+                "tolerances": asked.tolerances,
+                "best_within": asked.best_within,
+            }
+        return super().to_dict() | plain(more)
+
+    def record(self, page: Page | None = None) -> Record:
+        record, frame = super().record(page), self.dataset.to_frame()
+        # Scores and outcomes alone: the source's other columns are not copied anywhere.
+        kept = frame.select(
+            name for name in ("score", "outcome", "weight", "group") if name in frame
+        )
+        record.add_predictions("predictions.parquet", kept.rename({"score": self.dataset.scale}))
+        return record
+
+
+def audit(dataset: Dataset, options: Audit) -> AuditResult:
+    bins, binning, tolerance = options.bins, options.binning, options.tolerance
+    check_bins(bins, binning)
+    predictions = dataset.predictions
+    ranked, rows = rank(predictions)
+    raw = ranked.scale == "raw"
+
+    edges = None if raw else bin_edges(ranked.probability, ranked.weight, bins, binning)
+    slices = classes = pl.DataFrame()
+    if sliced := dataset.slices:
+        slices = slice_table(ranked, sliced[0][rows], sliced[1], edges, tolerance)
+    if predictions.classes and (names := dataset.class_names):
+        predicted = predictions.classes.predicted[rows]
+        classes = slice_table(ranked, predicted, names, edges, tolerance).rename({"slice": "class"})
+    questions = None
+    if dataset.other_questions:
+        roles = [*dataset.other_questions, *(["error"] if dataset.within else [])]
+        others = {role: dataset.column(role)[rows] for role in roles}
+        questions = which_question(ranked, others, dataset.within, bins)
+    del rows, sliced
+
+    figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
+    informative = is_informative(ranked, options.seed)
+    verdict, basis, finding = _conclude(ranked, tolerance)
+    auroc = figures.metrics["auroc"], figures.intervals["auroc"]
+    step = wording.next_step(verdict, informative, *auroc, faulty_slices=bool(count_faulty(slices)))
+    notes = [*dataset.notes, *explain_gaps(predictions, figures.metrics)]
+    notes += explain_intervals(figures.metrics, figures.intervals)
+    if checks.look_swapped(predictions.truth, predictions.given):
+        notes.append(f"{checks.SWAPPED} The truth comes first.")
+    return AuditResult(
+        rows=len(predictions),
+        dropped=dataset.dropped,
+        question=predictions.question,
+        verdict=verdict,
+        informative=informative,
+        finding=finding,
+        next_step=step,
+        metrics=figures.metrics,
+        intervals=figures.intervals,
+        basis=basis,
+        bins=figures.bins,
+        slices=slices,
+        classes=classes,
+        notes=notes,
+        questions=questions,
+        steps=figures.steps,
+        dataset=dataset,
+        options=options,
+    )
+
+
+def _conclude(
+    ranked: Predictions, tolerance: float | None
+) -> tuple[Verdict | None, dict[str, float], str]:
+    if ranked.scale == "raw":
+        return None, {}, "No verdict: a raw score claims no probability."
+    cells = verdict_cells(ranked)
+    found = judge(cells, ranked.question, tolerance)
+    basis = {
+        "p_value": float(found.p_value[0]),
+        "debiased_error": float(found.error[0]),
+        "error_bound": float(found.bound[0]),
+        "tolerance": float(found.tolerance[0]),
+    }
+    return found.verdict.item(), basis, wording.finding(cells, found, ranked.question)

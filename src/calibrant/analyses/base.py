@@ -1,0 +1,79 @@
+"""What an analysis must say about itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from calibrant import limits
+from calibrant.data.columns import Columns, ScoreColumns
+from calibrant.data.options import given, option
+from calibrant.errors import InputError
+
+if TYPE_CHECKING:
+    from calibrant.analyses.result import Result
+    from calibrant.data.dataset import Dataset
+
+
+def bins_option() -> int:
+    return option(10, "The number of bins.", ge=1, le=limits.BINS)
+
+
+def seed_option() -> int:
+    return option(0, "Seeds the division of rows into folds.", ge=0)
+
+
+def column_option(name: str) -> str | None:
+    """A column option that only some analyses take."""
+    return option(None, **next(e.metadata for e in fields(Columns) if e.name == name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """Typed options, and a run from datasets to a result. Its docstring is its command's help."""
+
+    kind: ClassVar[str]
+    """The command's name, and the `kind` in a YAML file."""
+    inputs: ClassVar[tuple[str, ...]] = ("file",)
+    """The names of the files that it reads."""
+
+    def run(self, *datasets: "Dataset") -> "Result":
+        """Import the heavy libraries inside it, so that `--help` stays instant."""
+        raise NotImplementedError
+
+    def result_type(self) -> "type[Result]":
+        """What `run` returns, whose `FIGURES` are the names that gates may use."""
+        raise NotImplementedError
+
+    @property
+    def needs_tracking(self) -> bool:
+        return False
+
+    def check(self, shared: ScoreColumns) -> None:
+        """Refuse, before any work, what would otherwise fail after it."""
+
+    def columns(self, shared: ScoreColumns) -> Columns:
+        """The column options that every analysis takes, with this one's own."""
+        names = {entry.name for entry in fields(Columns)}
+        return Columns(**vars(shared), **{k: v for k, v in vars(self).items() if k in names})
+
+    def sources(self, files: Sequence[str], columns: Columns) -> list[tuple[str, Columns]]:
+        return [(file, columns) for file in files]
+
+    def read(self, files: Sequence[str], shared: ScoreColumns) -> "list[Dataset]":
+        from calibrant import formats
+
+        columns = self.columns(shared)
+        datasets = [formats.read(*source) for source in self.sources(files, columns)]
+        formats.refuse_unused(columns, (dataset.origin.format for dataset in datasets))
+        return datasets
+
+    def require_scores(self, *datasets: "Dataset") -> None:
+        if any(dataset.level is not None for dataset in datasets):
+            raise InputError(f"Regression intervals can be audited, but {self.kind} needs scores.")
+
+    def settings(self, dataset: "Dataset") -> dict[str, Any]:
+        """These options, and how the dataset was read, as MLflow's parameters."""
+        origin, own = dataset.origin, {k: v for k, v in vars(self).items() if k != "intervals"}
+        read = {f"columns.{name}": value for name, value in given(origin.columns).items()}
+        settings = {"kind": self.kind, "file": origin.path, **own, **read}
+        return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,45 @@
+"""What is shown of a fitted calibrator."""
+
+from functools import partial
+
+from calibrant.analyses.calibrate.result import CalibrateResult
+from calibrant.errors import count
+from calibrant.report import plots
+from calibrant.report.page import Page, Plot, Table
+from calibrant.report.tables import HEADLINE, decisions_table, figures_frame
+
+
+def page(found: CalibrateResult) -> Page:
+    options, origin, lead = found.options, found.dataset.origin, [found.finding]
+    if fitted := [f"{n} {v:.5g}" for n, v in found.parameters.items() if isinstance(v, float)]:
+        lead.append(f"Fitted: {', '.join(fitted)}.")
+    if options.out:
+        lead.append(f"Saved as {options.out}. Use it with calibrant apply.")
+    elif origin.path and not options.register:
+        lead.append("To save it, pass --out FILE.json.")
+    held_out = f"held out by {found.held_out_by}"
+    shown = [name for name in HEADLINE if name not in ("slope", "intercept")]
+    return Page(
+        f"{options.test or origin.name or 'Calibration'}: "
+        f"{count(len(found.sides['before']), 'row')}, {held_out}",
+        lead,
+        [
+            Plot(
+                "reliability",
+                f"{held_out.capitalize()}. A disc's area shows its share of the rows.",
+                partial(plots.overlay, sides=found.sides, bins=options.bins),
+            ),
+            Table(
+                "Before and after",
+                figures_frame(shown, {"before": found.before, "after": found.after}),
+            ),
+            Table(
+                "Methods tried",
+                found.candidates.drop("note", strict=False),
+                "The simplest that the data cannot tell from the best is chosen.",
+                found.candidates.height > 1,
+            ),
+            decisions_table(found.decisions, ["before", "after"]),
+        ],
+        found.notes,
+    )

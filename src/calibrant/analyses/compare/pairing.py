@@ -1,0 +1,34 @@
+"""Joining two datasets case by case."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from calibrant.data.checks import Locator
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
+from calibrant.numerics.arrays import Array
+
+
+def pair(a: Dataset, b: Dataset) -> tuple[Predictions, Predictions]:
+    """The rows that share an id, in one order. Others are refused, unless missing ones may go."""
+    ids = [side.frame.select("id").with_row_index() for side in (a, b)]
+    joined = ids[0].join(ids[1], on="id", maintain_order="left").collect()
+    rows = joined["index"].to_numpy(), joined["index_right"].to_numpy()
+    for side, kept, other in ((a, rows[0], b), (b, rows[1], a)):
+        alone = np.bincount(kept, minlength=len(side)) == 0
+        if alone.all() or (alone.any() and not side.origin.columns.drop_missing):
+            advice = "Pass --drop-missing to compare only the cases in both files."
+            _refuse(side, alone, f"{other.origin.name} has no such id", advice)
+    first, second = a.predictions.take(rows[0]), b.predictions.take(rows[1])
+    if first.question != "correct" and first.truth.shape == second.truth.shape:
+        differs = np.zeros(len(a), dtype=bool)
+        differs[rows[0]] = ~np.isclose(first.truth, second.truth).reshape(len(first), -1).all(1)
+        if differs.any():
+            _refuse(a, differs, f"{b.origin.name} labels that case differently")
+    return first, second
+
+
+def _refuse(side: Dataset, bad: Array, rule: str, advice: str = "") -> NoReturn:
+    where = Locator(side.origin.place, {"id": str(side.origin.columns.id)})
+    where.refuse("id", side.column("id"), bad, rule, advice)

@@ -1,0 +1,200 @@
+"""Two models' figures side by side, with an interval on each difference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from calibrant.analyses.compare import Compare
+from calibrant.analyses.compare.pairing import pair
+from calibrant.analyses.result import Result, hidden
+from calibrant.data import checks
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
+from calibrant.errors import InputError, check_between, count
+from calibrant.numerics.arrays import Array
+from calibrant.numerics.binning import check_bins
+from calibrant.report import plots
+from calibrant.report.page import Page, Plot, Table
+from calibrant.report.tables import HEADLINE, OTHERS, decisions_table, figures_frame
+from calibrant.stats.cells import FEWEST_UNITS, critical_value
+from calibrant.stats.decisions import decisions, explain_nulls
+from calibrant.stats.figures import METRICS, explain_gaps, explain_intervals, measure
+from calibrant.stats.intervals import TAIL, UNDEFINED, Interval
+
+BLOCKS = 30
+INFLATED = [metric.inflated for metric in METRICS.values()]
+MANY_UNITS = 150_000  # from here a single block is large enough to measure on its own
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult(Result):
+    """Two models' figures, and an interval on each difference.
+
+    Attributes:
+        finding: The conclusion, in words.
+        a, b: Each model's metrics, by name.
+        differences: B − A for each metric. `intervals` has their 95% intervals.
+        paired: Whether both scored the same cases, which makes the intervals much narrower.
+        decisions: A row for each cutoff, with what it keeps of each model's predictions.
+
+    Gates read a metric's name as the difference, and also a.NAME and b.NAME.
+    """
+
+    FIGURES = (*METRICS, *(f"{side}.{name}" for side in "ab" for name in METRICS))
+
+    paired: bool
+    finding: str
+    a: dict[str, float]
+    b: dict[str, float]
+    differences: dict[str, float]
+    intervals: dict[str, Interval]
+    decisions: pl.DataFrame
+    notes: list[str]
+    bins: int
+    sides: dict[str, Predictions] = hidden()
+    datasets: tuple[Dataset, Dataset] = hidden()
+    options: Compare = hidden()
+
+    @property
+    def main_figures(self) -> Mapping[str, float]:
+        return self.differences
+
+    def metric_name(self, figure: str, point: str = "") -> str:
+        return super().metric_name(figure if "." in figure else f"difference.{figure}", point)
+
+    def settings(self) -> dict[str, Any]:
+        return self.options.settings(self.datasets[0])
+
+    def page(self) -> Page:
+        a, b = (d.origin.path or n for d, n in zip(self.datasets, ("first", "second"), strict=True))
+        columns = {"A": self.a, "B": self.b, "B − A": self.differences}
+        blocks: list[Table | Plot] = [
+            Table("Figures", figures_frame(HEADLINE, columns, self.intervals)),
+            decisions_table(self.decisions, ["A", "B"]),
+            Table("More figures", figures_frame(OTHERS, columns, self.intervals), brief=False),
+        ]
+        if self.sides["a"].scale != "raw":
+            sides = {f"A: {a[-40:]}": self.sides["a"], f"B: {b[-40:]}": self.sides["b"]}
+            draw = partial(plots.overlay, sides=sides, bins=self.bins)
+            blocks.insert(
+                0, Plot("reliability", "A disc's area shows its share of the rows.", draw)
+            )
+        title = f"A is {a} and B is {b}, {'paired by case' if self.paired else 'not paired'}"
+        return Page(title, [self.finding], blocks, self.notes)
+
+
+def _replicates(
+    predictions: Predictions, whole: Array, bins: int, seed: int
+) -> tuple[Array, Array]:
+    """Each block's own estimate of every metric, and the bias that the blocks reveal.
+
+    These are the delete-a-block jackknife's pseudo-values. Large samples measure each block
+    alone instead, which costs one pass in all.
+    """
+    units = len(predictions) if predictions.group is None else len(np.unique(predictions.group))
+    count, alone = min(BLOCKS, units), units >= MANY_UNITS
+    block = predictions.folds(count, seed)
+    found = np.full((count, len(METRICS)), np.nan)
+    for k in range(count):
+        rows = predictions.take(np.flatnonzero((block == k) == alone))
+        if rows.total:
+            found[k] = list(measure(rows, bins).metrics.values())
+    if alone:
+        return found, np.zeros(len(METRICS))
+    pseudo = count * whole - (count - 1) * found
+    # Noise inflates an absolute gap by an amount that falls as √n, and the jackknife sees half.
+    return pseudo, np.where(INFLATED, (2 * (whole - pseudo.mean(0))).clip(0, whole), 0)
+
+
+def _cases(one: Dataset, other: Dataset) -> tuple[Predictions, Predictions, bool]:
+    """Both sets of rows, and whether row i of each is the same case, as it is in arrays."""
+    if one.has("id") and other.has("id"):
+        return *pair(one, other), True
+    if one.has("id") or other.has("id"):
+        raise InputError("To pair the cases, both sets of rows need an id.")
+    return one.predictions, other.predictions, one.origin.source is None
+
+
+def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
+    bins, cutoffs, seed = options.bins, options.cutoff, options.seed
+    a, b, paired = _cases(one, other)
+    notes = [f"A: {note}" for note in one.notes] + [f"B: {note}" for note in other.notes]
+    if unmatched := len(one) + len(other) - len(a) - len(b):
+        notes.append(f"{count(unmatched, 'row')} with no partner in the other file left out.")
+    check_bins(bins)
+    for cutoff in cutoffs:
+        low, high = (-np.inf, np.inf) if a.scale == "raw" else (0, 1)
+        check_between(cutoff, low, high, "The cutoff")
+    if a.question != b.question:
+        raise InputError(f"A answers the question {a.question} and B {b.question}.")
+    if paired:
+        checks.same_length(A=a.score, B=b.score)
+        b = replace(b, group=a.group)
+    sides = {"a": a, "b": b}
+    first, second = (measure(side, bins).metrics for side in (a, b))
+    with np.errstate(invalid="ignore"):
+        wholes = [np.array(list(metrics.values())) for metrics in (first, second)]
+        difference = wholes[1] - wholes[0]
+        (ours, our_bias), (theirs, their_bias) = (
+            _replicates(side, whole, bins, seed) for side, whole in zip((a, b), wholes, strict=True)
+        )
+        blocks = min(len(ours), len(theirs))
+        intervals = dict.fromkeys(METRICS, UNDEFINED)
+        if min(a.effective_units, b.effective_units) >= FEWEST_UNITS:
+            parts = [theirs - ours] if paired else [ours, theirs]
+            error = np.sqrt(sum(part.var(0, ddof=1) / len(part) for part in parts))
+            reach = critical_value(min(blocks, a.effective_units, b.effective_units), TAIL) * error
+            # Paired sets are of one size and carry like biases. Others may not, so allow for it.
+            fair = difference if paired else difference - (their_bias - our_bias)
+            low, high = np.minimum(difference, fair) - reach, np.maximum(difference, fair) + reach
+            intervals = dict(
+                zip(METRICS, zip(low.tolist(), high.tolist(), strict=True), strict=True)
+            )
+    differences = dict(zip(METRICS, difference.tolist(), strict=True))
+    notes += [f"A: {note}" for note in explain_gaps(a, first)]
+    notes += [f"B: {note}" for note in explain_gaps(b, second)]
+    notes += explain_intervals(differences, intervals)
+    effects = decisions(sides, cutoffs, paired=paired)
+    notes += explain_nulls(effects)
+    return CompareResult(
+        paired=paired,
+        finding=_finding(differences, intervals, effects),
+        a=first,
+        b=second,
+        differences=differences,
+        intervals=intervals,
+        decisions=effects,
+        notes=notes,
+        bins=bins,
+        sides=sides,
+        datasets=(one, other),
+        options=options,
+    )
+
+
+def _finding(
+    differences: dict[str, float], intervals: dict[str, Interval], effects: pl.DataFrame
+) -> str:
+    sentences = []
+    for name, better, worse, sign in (
+        ("ece", "is better calibrated", "is worse calibrated", -1),
+        ("auroc", "ranks better", "ranks worse", 1),
+        ("brier", "is better overall", "is worse overall", -1),
+    ):
+        low, high = intervals[name]
+        if low > 1e-12 or high < -1e-12:
+            verb = better if sign * differences[name] > 0 else worse
+            sentences.append(
+                f"B {verb} ({name} {differences[name]:+.4f}, from {low:+.4f} to {high:+.4f})."
+            )
+    sentences = sentences or ["The data cannot tell B from A in ECE, AUROC or Brier score."]
+    sentences += [
+        f"At {line['rule']}, recall goes from {line['recall_a']:.3f} to {line['recall_b']:.3f}."
+        for line in effects.to_dicts()
+        if line["recall_a"] is not None and line["recall_b"] is not None
+    ]
+    return " ".join(sentences)

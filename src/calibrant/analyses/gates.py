@@ -1,0 +1,88 @@
+"""`fail_if` conditions, such as `ece>0.05` and `verdict!=calibrated`."""
+
+import math
+import operator
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, get_args
+
+from calibrant.calibrators import METHODS
+from calibrant.errors import GateError, InputError, listing, shorten, suggest
+from calibrant.stats.questions import MEANINGS
+from calibrant.stats.verdict import Verdict
+
+CHANGE = "change."
+"""Before a figure's name, its change since the schedule's last run."""
+
+WORDS = {
+    "verdict": get_args(Verdict),
+    "informative": ("true", "false"),
+    "behaves_like": (*MEANINGS, "inconclusive"),
+    "method": tuple(METHODS),
+}
+"""The figures that are not numbers, and the values that each can have."""
+
+_SIGNS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+
+
+class Gate(NamedTuple):
+    name: str
+    sign: str
+    limit: float | str
+
+    def reason(self, figures: Mapping[str, Any]) -> str | None:
+        """Why this gate trips, if it does. An undefined or infinite figure always trips it."""
+        value, text = figures.get(self.name), f"{self.name}{self.sign}{self.limit}"
+        if value is None or (isinstance(value, float) and not math.isfinite(value)):
+            return f"{text} ({self.name} is undefined or infinite)"
+        shown = str(value).lower() if isinstance(self.limit, str) else f"{value:.6g}"
+        holds = _SIGNS[self.sign](shown if isinstance(self.limit, str) else value, self.limit)
+        return f"{text} ({self.name} is {shown})" if holds else None
+
+
+def parse(conditions: Iterable[str], names: Collection[str]) -> list[Gate]:
+    return [_parse(text, names) for text in conditions]
+
+
+def with_changes(names: Collection[str]) -> list[str]:
+    return [*names, *(CHANGE + name for name in names if name.rpartition(".")[2] not in WORDS)]
+
+
+def _parse(text: str, names: Collection[str]) -> Gate:
+    quoted = f'The condition "{shorten(text)}"'
+    if not (match := re.fullmatch(rf"([\w.]+)\s*({'|'.join(_SIGNS)})\s*(\S+)", text.strip())):
+        raise InputError(
+            f"{quoted} should read like 'ece>0.05' or 'verdict!=calibrated', in quotes."
+        )
+    name, sign, limit = match[1].lower(), match[2], match[3].lower()
+    if name not in names:
+        raise InputError(
+            f"{quoted} names no figure.{suggest(name, names) or ' Use ' + listing(names)}"
+        )
+    if words := WORDS.get(name.rpartition(".")[2]):
+        if limit not in words or sign not in ("=", "==", "!="):
+            raise InputError(f"{quoted} needs == or != and one of {listing(words)}.")
+        return Gate(name, sign, limit)
+    try:
+        if math.isfinite(number := float(limit)):
+            return Gate(name, sign, number)
+    except ValueError:
+        pass
+    raise InputError(f"{quoted} must compare {name} with a number.")
+
+
+def tripped(gates: Iterable[Gate], figures: Mapping[str, Any]) -> list[str]:
+    return [reason for gate in gates if (reason := gate.reason(figures))]
+
+
+def enforce(reasons: Collection[str]) -> None:
+    if reasons:
+        raise GateError(f"Gate tripped: {'; '.join(reasons)}.")

@@ -1,1 +1,0 @@
-"""Verdicts, intervals, slices, calibrator selection, thresholds and comparisons."""

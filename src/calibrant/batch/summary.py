@@ -1,0 +1,63 @@
+"""Summing figures up over seeds. Every mean over seeds, in any output, comes from here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Four frames with the same rows: the keys, then each figure. A figure may be null."""
+
+    figures: list[str]
+    mean: pl.DataFrame
+    """It also has the words, such as the verdict, that most seeds agree on."""
+    spread: pl.DataFrame
+    """The standard deviation."""
+    low: pl.DataFrame
+    high: pl.DataFrame
+
+    def shown(self) -> pl.DataFrame:
+        """`mean`, with each figure as text: its mean ± its standard deviation."""
+        return self.mean.with_columns(
+            pl.Series(name, list(map(_text, self.mean[name], self.spread[name])), pl.String)
+            for name in self.figures
+        )
+
+
+def summarise(frame: pl.DataFrame, keys: Sequence[str], words: Sequence[str] = ()) -> Summary:
+    """`frame` has a row for each seed of each value of `keys`. Its floats are the figures."""
+    figures = [column.name for column in frame if column.dtype.is_float()]
+    tables: dict[str, list[dict[str, Any]]] = {
+        name: [] for name in ("mean", "spread", "low", "high")
+    }
+    for part in frame.fill_nan(None).partition_by(keys) if frame.height else ():
+        found = {name: _statistics(part[name].drop_nulls().to_numpy()) for name in figures}
+        start = {key: part[key][0] for key in keys} | {w: _majority(part[w]) for w in words}
+        for place, rows in enumerate(tables.values()):
+            rows.append(start | {name: values[place] for name, values in found.items()})
+    frames = (pl.DataFrame(rows, infer_schema_length=None) for rows in tables.values())
+    return Summary(figures, *(table.fill_nan(None) for table in frames))
+
+
+def _statistics(values: Any) -> tuple[float, float, float, float]:
+    """In NumPy, which sums in one fixed order, so that a rerun gives the same last digits."""
+    if not len(values):
+        return np.nan, np.nan, np.nan, np.nan
+    spread = values.std(ddof=1) if len(values) > 1 and np.isfinite(values).all() else np.nan
+    return values.mean(), spread, values.min(), values.max()
+
+
+def _majority(words: pl.Series) -> str:
+    word, votes = Counter(words).most_common(1)[0]
+    return word if 2 * votes > len(words) else "inconclusive"
+
+
+def _text(mean: float | None, spread: float | None) -> str:
+    if mean is None:
+        return "–"
+    return f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"

@@ -1,0 +1,41 @@
+"""calibrant apply"""
+
+from pathlib import Path
+
+from calibrant.cli.output import File
+from calibrant.errors import count
+
+
+def apply(
+    calibrator: Path,
+    file: File,
+    /,
+    *,
+    out: Path,
+    score: str | None = None,
+    sheet: str | None = None,
+    keep_missing: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Write FILE again with the column `calibrated`. COCO results get their scores replaced.
+
+    Parameters
+    ----------
+    calibrator
+        The JSON file that calibrate saved.
+    out
+        Where to write. The name's ending gives the format.
+    score
+        The score's column, if it is not the one that was fitted.
+    sheet
+        The worksheet, when an Excel file has several that fit.
+    keep_missing
+        Leave `calibrated` empty where the score is, instead of stopping.
+    overwrite
+        Allow --out to be FILE itself.
+    """
+    from calibrant import api
+
+    flags = {"keep_missing": keep_missing, "overwrite": overwrite}
+    written = api.apply(calibrator, file, out=out, score=score, sheet=sheet, **flags)
+    print(f"Wrote {count(written.height, 'row')} to {out}.")

@@ -1,1 +1,0 @@
-"""Input checks, errors, and the fits that metrics and calibrators share."""

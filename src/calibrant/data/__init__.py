@@ -1,0 +1,1 @@
+"""What every source becomes: a checked `Dataset`, and the rules for its scores and classes."""

@@ -1,0 +1,118 @@
+"""The column options: what the columns of a source mean."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from calibrant.data.options import flag_of, given, option
+from calibrant.errors import InputError
+from calibrant.numerics.scales import Scale
+
+Question = Literal["positive", "correct", "multiclass"]
+Match = Literal["box", "pose", "keypoint"]
+
+
+def column(help: str) -> str | None:
+    return option(None, help, names="column or file")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreColumns:
+    """The options that every analysis takes."""
+
+    score: str | None = column("The score. Several columns ('p_*' or a,b,c) mean one per class.")
+    scale: Scale = option(
+        "probability",
+        "What the score is. A raw score can be ranked and calibrated, but has no ECE.",
+    )
+    label: str | None = column(
+        "The true class: a column or a .npy file. With one score, that score is P(positive)."
+    )
+    positive: str | None = option(None, "The label of the positive class.")
+    predicted: str | None = column(
+        "The predicted class. The score is then confidence that it equals the label."
+    )
+    correct: str | None = column(
+        "Whether the prediction was right. The score is confidence in that."
+    )
+    error: str | None = column(
+        "How far the prediction missed. The score is confidence that this is under --within."
+    )
+    predicted_xy: str | None = column(
+        "Predicted coordinates (x,y). With --true-xy, their distance is the error."
+    )
+    true_xy: str | None = column("True coordinates (x,y).")
+    within: float | None = option(None, "The error under which a prediction is right.")
+    visible: str | None = column(
+        "Whether the target was visible, which the score may really be about."
+    )
+    present: str | None = column(
+        "Whether the target was there or labelled, which the score may really be about."
+    )
+    group: str | None = column("Rows that are not independent: one image, patient or season.")
+    weight: str | None = column("Relative weights.")
+    drop_missing: bool = option(False, "Drop and count the rows with an empty score or label.")
+    sheet: str | None = option(None, "The worksheet, when an Excel file has several that fit.")
+    truth: str | None = option(
+        None, "COCO annotations. FILE is then a COCO results file.", names="file"
+    )
+    match: Match | None = option(
+        None, "COCO: what a row is. By default a pose if the results have keypoints, else a box."
+    )
+    overlap: float = option(0.5, "COCO: the IoU or OKS from which a detection is right.")
+    soft: bool = option(False, "COCO: judge the score against the IoU or OKS itself.")
+    sigmas: str | None = option(
+        None, "COCO: each keypoint's OKS sigma, separated by commas, for a custom skeleton."
+    )
+    max_detections: int | None = option(
+        None, "COCO: detections kept for each image and class. By default 100 boxes or 20 poses."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntervalColumns:
+    """The columns of a regression's intervals. The true value is the label."""
+
+    mean: str | None = column("The predicted mean.")
+    std: str | None = column("The predicted standard deviation of a Gaussian.")
+    lower: str | None = column("The interval's lower bound.")
+    upper: str | None = column("The interval's upper bound.")
+    level: float | None = option(
+        None, "The coverage that the intervals claim. By default 0.9 with --std."
+    )
+
+
+INTERVAL_OPTIONS = tuple(entry.name for entry in fields(IntervalColumns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(IntervalColumns, ScoreColumns):
+    """Every option that reading a source takes."""
+
+    by: str | None = column("Audit each value of this column too. COCO: class, size or keypoint.")
+    id: str | None = column("The column that joins two files' rows, for much narrower intervals.")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The options that name columns, and were given."""
+        named = {e.name for e in fields(self) if e.metadata["names"] == "column or file"}
+        return {name: value for name, value in given(self).items() if name in named}
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.flags(*INTERVAL_OPTIONS))
+
+    def flags(self, *names: str) -> list[str]:
+        """Those of the named options that were given, as flags."""
+        return [flag_of(name) for name in given(self) if name in names]
+
+    def allow_only(self, names: tuple[str, ...], subject: str) -> None:
+        """Refuse any other option, since it would be ignored."""
+        if stray := [name for name in given(self) if name not in names]:
+            raise InputError(f"{flag_of(stray[0])} does not apply to {subject}.")
+
+    def as_typed(self) -> list[str]:
+        """These options as words of a command."""
+        words = []
+        for name, value in given(self).items():
+            words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
+        return words

@@ -1,0 +1,170 @@
+"""The dataset: what every source is read into, and what every analysis takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from calibrant import limits
+from calibrant.data import checks
+from calibrant.data.classes import classes_of, column_order
+from calibrant.data.columns import Columns, Question
+from calibrant.data.predictions import Classes, Predictions, in_order_seen
+from calibrant.errors import count
+from calibrant.numerics.arrays import Array
+from calibrant.numerics.scales import Scale
+
+NO_SLICE = "(missing)"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a dataset came from."""
+
+    name: str = ""
+    source: Any = None
+    """The path or the frame that was read. Arrays have none."""
+    columns: Columns = field(default_factory=Columns)
+    """The options that it was read with."""
+    format: str = ""
+    place: Callable[[int], str] | None = None
+    """Names a row's file and line."""
+
+    @property
+    def path(self) -> str | None:
+        return self.source if isinstance(self.source, str) else None
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Dataset:
+    """Checked predictions, as `calibrant.read` returns them. Pass it to any analysis.
+
+    `frame` is a lazy polars frame, and `to_frame()` collects it. Its columns are named by role:
+
+    - `score` and `outcome`, always. With several classes, they are about the top class.
+    - `weight`, `group` (numbered from 0), `slice` and `id`, if they were given.
+    - With several classes: `scores`, `label` and `predicted`, the last two as places in `scores`.
+    - With errors: `error`, and the other questions' outcomes `present`, `visible` or `overlap`.
+    - With regression intervals: `width`, and the factor on it that was `needed` to hold the truth.
+      An interval is a confidence, equal to its level, that the truth is inside.
+    - From COCO files, also the matched table: `result`, `image`, `class`, `size` and so on.
+    """
+
+    frame: pl.LazyFrame
+    scale: Scale
+    question: Question
+    score_columns: tuple[str, ...] = ()
+    """The scores' names in the source. With several classes, they name the classes."""
+    by_position: bool = True
+    """Whether labels found their score by its position, and not by its name."""
+    other_questions: tuple[str, ...] = ()
+    """The columns with the outcomes of questions that the score may really answer."""
+    within: float | None = None
+    """The error under which a prediction is right."""
+    level: float | None = None
+    """The coverage that regression intervals claim."""
+    gaussian: bool = False
+    objects: int | None = None
+    """For a detector, how many objects there were to find. Those that it missed have no row."""
+    dropped: int = 0
+    notes: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    @classmethod
+    def of(cls, rows: Predictions, more: dict[str, Array] | None = None, **details: Any) -> Self:
+        """The dataset of these checked rows and `more` columns. No array is copied."""
+        columns = {name: getattr(rows, name) for name in ("score", "outcome", "weight", "group")}
+        if known := rows.classes:
+            columns |= {"scores": known.scores, "label": known.labels, "predicted": known.predicted}
+            details = {"score_columns": known.columns, "by_position": known.by_position} | details
+        frame = pl.DataFrame({n: v for n, v in (columns | (more or {})).items() if v is not None})
+        return cls(frame=frame.lazy(), scale=rows.scale, question=rows.question, **details)
+
+    @cached_property
+    def _collected(self) -> pl.DataFrame:
+        return self.frame.collect(engine="in-memory")  # streaming would cut it up, and so copy it
+
+    def to_frame(self) -> pl.DataFrame:
+        """The rows, as a polars frame."""
+        return self._collected.clone()
+
+    def __len__(self) -> int:
+        return self._collected.height
+
+    def __repr__(self) -> str:
+        return f"Dataset of {count(len(self), 'row')}, {self.scale} scale\n{self._collected}"
+
+    def has(self, role: str) -> bool:
+        return role in self._collected
+
+    def column(self, role: str) -> Array:
+        return self._collected[role].to_numpy()
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """The NumPy view that the statistics take."""
+        classes = None
+        if self.has("scores"):
+            arrays = map(self.column, ("scores", "label", "predicted"))
+            classes = Classes(*arrays, columns=self.score_columns, by_position=self.by_position)
+        score, outcome = self.column("score"), self.column("outcome")
+        weight, group = (self.column(r) if self.has(r) else None for r in ("weight", "group"))
+        return Predictions(
+            score, outcome, self.scale, self.question, weight, group, classes, self.objects
+        )
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """The name of each class that has a score, if there are several."""
+        if not (known := self.predictions.classes):
+            return None
+        named = len(self.score_columns) > 1
+        numbers = range(known.scores.shape[1])
+        return classes_of(self.score_columns) if named else [str(number) for number in numbers]
+
+    @property
+    def slices(self) -> tuple[Array, Sequence[str]] | None:
+        """Each row's slice as a number, and the slices' names."""
+        if not self.has("slice"):
+            return None
+        column = self._collected["slice"]
+        assert isinstance(column.dtype, pl.Enum)
+        return column.to_physical().to_numpy().astype(np.intp), column.dtype.categories.to_list()
+
+    def with_columns(self, *columns: pl.Series) -> Self:
+        return replace(self, frame=self._collected.with_columns(columns).lazy())
+
+    def sliced(self, codes: Array, names: pl.Series) -> Self:
+        """With each row in the slice `names[code]`. Slices are listed as they first appear."""
+        checks.same_length(score=self.column("score"), slice=codes)
+        limits.at_most(len(names), limits.SLICES, "slices", "Slice by a column with fewer values.")
+        names = as_keys(names).cast(pl.String).fill_null(NO_SLICE)
+        listed = names.gather(np.argsort(in_order_seen(codes))).unique(maintain_order=True)
+        return self.with_columns(names.cast(pl.Enum(listed)).gather(codes).alias("slice"))
+
+    def with_classes_of(self, other: "Dataset") -> Self:
+        """With the classes in the order of `other`'s, as if these columns had been so arranged."""
+        known, reference = self.predictions.classes, other.score_columns
+        if not known or len(reference) < 2 or len(self.score_columns) < 2:
+            return self
+        order = column_order(reference, self.score_columns)
+        if order == sorted(order):
+            return self
+        labels = known.labels
+        if not self.by_position:
+            labels = np.argsort(order)[labels] if labels.ndim == 1 else labels[:, order]
+        rows = Predictions.check(labels, known.scores[:, order], scale=self.scale)
+        arranged = self.with_columns(*Dataset.of(rows).to_frame())
+        return replace(arranged, score_columns=tuple(self.score_columns[i] for i in order))
+
+
+def as_keys(values: pl.Series) -> pl.Series:
+    """Values that name a group, a slice or a case: 3.0 is 3, and only an empty one is missing."""
+    if values.dtype.is_integer():
+        return values
+    text = values.fill_nan(None) if values.dtype.is_float() else values
+    text = text.cast(pl.String).str.normalize("NFKC").str.strip_chars()
+    return text.str.replace(r"^(-?\d+)[.,]0+$", "${1}").replace("", None)

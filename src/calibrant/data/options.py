@@ -1,0 +1,40 @@
+"""Options declared once, for the command line, YAML files and Python."""
+
+from dataclasses import field, fields
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+Names = Literal["file", "column or file"]
+
+
+def option(default: T, help: str, *, names: Names | None = None, **bounds: float) -> T:
+    """A dataclass field with its help.
+
+    `names` says what the value refers to, so that columns are read and paths are resolved with no
+    list of them elsewhere. `bounds` (ge, le, gt, lt) are checked when a YAML file is loaded.
+    """
+    return field(default=default, metadata={"help": help, "names": names, **bounds})
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def given(options: Any) -> dict[str, Any]:
+    """The options of a dataclass that differ from their defaults."""
+    values = {entry.name: getattr(options, entry.name) for entry in fields(options)}
+    return {e.name: values[e.name] for e in fields(options) if values[e.name] != e.default}
+
+
+def is_path(names: Names | None, value: object) -> bool:
+    """Whether an option's value is a path. A column can be given as a .npy file instead."""
+    if not isinstance(value, str):
+        return False
+    return names == "file" or (names == "column or file" and value.lower().endswith(".npy"))
+
+
+def paths(options: Any) -> dict[str, str]:
+    """The options of a dataclass that name files."""
+    values = vars(options)
+    kinds = {entry.name: entry.metadata.get("names") for entry in fields(options)}
+    return {name: values[name] for name, kind in kinds.items() if is_path(kind, values[name])}

@@ -1,0 +1,222 @@
+"""COCO results as a dataset, with a row for each box, pose or keypoint, and written back."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from calibrant.calibrators import Calibrator
+from calibrant.data import checks
+from calibrant.data.checks import Locator
+from calibrant.data.columns import Columns
+from calibrant.data.dataset import Dataset
+from calibrant.errors import InputError, check_between, count
+from calibrant.files import write_text
+from calibrant.formats.coco_files import Records, keypoint_count, read_results, read_truth
+from calibrant.formats.coco_matching import Matches, Objects, match
+from calibrant.formats.interpret import interpret
+from calibrant.formats.source import Source
+from calibrant.formats.table import Table
+from calibrant.numerics.arrays import Array
+
+NAME = "coco"
+OPTIONS = ("match", "overlap", "soft", "sigmas", "max_detections")
+PERSON_SIGMAS = (
+    np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
+)
+BODY_SHARE = 0.53  # of a box, where annotations give no area, as in CrowdPose
+HALF_SIMILARITY = math.sqrt(2 * math.log(2))  # the error, in OKS sigmas, at which similarity is 0.5
+
+
+def _sigmas(columns: Columns, categories: Records, keypoints: int) -> Array:
+    listed = next((c["sigmas"] for c in categories.items if "sigmas" in c), None)
+    given = columns.sigmas.replace(",", " ").split() if columns.sigmas else listed
+    sigmas = PERSON_SIGMAS if given is None else checks.finite(given, "list of sigmas")
+    if len(sigmas) != keypoints or sigmas.min() <= 0:
+        raise InputError(
+            f"This skeleton has {keypoints} keypoints. "
+            "Pass a positive OKS sigma for each with --sigmas."
+        )
+    return sigmas
+
+
+def _with_defaults(annotations: Records, poses: bool) -> tuple[Array, Array, Array]:
+    """Each annotation's box, area and crowd flag."""
+    box = annotations.numbers("bbox", 4)
+    estimate = box[:, 2] * box[:, 3] * (BODY_SHARE if poses else 1)
+    for item, area in zip(annotations.items, estimate.tolist(), strict=True):
+        item.setdefault("area", area)
+        item.setdefault("iscrowd", 0)
+    return box, annotations.numbers("area").clip(0), annotations.numbers("iscrowd") != 0
+
+
+def read(source: Source, columns: Columns) -> Dataset:
+    shared = ("truth", "score", "scale", "within", "group", "by", "id")
+    columns.allow_only((*OPTIONS, *shared), "COCO results: --truth says what is right")
+    table, meaning, notes, objects = _matched(source, columns)
+    rows = interpret(table, meaning)
+    extra = [c for c in table.frame if not rows.has(c.name) and c.name != meaning.score]
+    if meaning.correct == "right" and columns.scale != "raw":
+        rows = replace(rows, other_questions=("overlap",))
+    return replace(rows.with_columns(*extra), objects=objects, notes=(*notes, *rows.notes))
+
+
+def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str], int | None]:
+    """The table, what its columns mean, notes, and the number of objects there were to find."""
+    assert columns.truth
+    check_between(columns.overlap, 0, 1, "--overlap")
+    results = read_results(source)
+    images, categories, annotations = read_truth(columns.truth)
+    kind = columns.match or ("pose" if "keypoints" in results.items[0] else "box")
+    unused = {"box": ("within", "sigmas"), "pose": ("within",), "keypoint": ("soft", "score")}
+    if stray := columns.flags(*unused[kind]):
+        raise InputError(f"{stray[0]} does not apply to --match {kind}.")
+    most = columns.max_detections
+    if most is None:
+        most = 100 if kind == "box" else 20
+    field = columns.score or "score"
+    check_between(most, 0, 2**31, "--max-detections")
+
+    def scenes(records: Records) -> Array:
+        return records.places("image_id", images) * len(categories.items) + records.places(
+            "category_id", categories
+        )
+
+    true_box, area, crowd = _with_defaults(annotations, kind != "box")
+    sigmas = true_points = points = None
+    if kind == "box":
+        box = results.numbers("bbox", 4)
+        if len(negative := np.flatnonzero((box[:, 2:] < 0).any(1))):
+            raise results.refuse(
+                int(negative[0]), '"bbox" is x, y, width, height, and no size is negative'
+            )
+    else:
+        sigmas = _sigmas(columns, categories, keypoint_count(results))
+        points, true_points = (
+            r.numbers("keypoints", len(sigmas), 3) for r in (results, annotations)
+        )
+        box = np.hstack([points[:, :, :2].min(1), np.ptp(points[:, :, :2], axis=1)])
+    found, score = Objects(scenes(results), box, points), results.numbers(field)
+    truth = Objects(scenes(annotations), true_box, true_points)
+    matches = match(found, score, truth, area, crowd, sigmas, columns.overlap, most)
+
+    image, category = np.divmod(found.scene, len(categories.items))
+    names = pl.Series([str(c.get("name", c["id"])) for c in categories.items])
+    sizes = pl.Series(["small", "medium", "large"])
+    frame = pl.DataFrame(
+        {
+            "result": np.arange(len(score)) + 1,
+            "image": pl.Series([str(i) for i in images.ids("id")]).gather(image),
+            "class": names.gather(category),
+            "size": sizes.gather(np.digitize(box[:, 2] * box[:, 3], [32**2, 96**2])),
+            field: score,
+            "right": matches.truth >= 0,
+            "overlap": matches.overlap,
+        }
+    )
+    used = matches.kept & ~matches.ignored
+    left_out = {
+        f"beyond the top {most} of an image and class": ~matches.kept,
+        "on crowds or unlabelled people, as COCO does": matches.ignored,
+    }
+    shared: dict[str, Any] = {"scale": columns.scale, "group": columns.group or "image"}
+    shared |= {"by": columns.by, "id": columns.id}
+    if kind == "keypoint":
+        assert points is not None and true_points is not None and sigmas is not None
+        left_out["that match nobody, so that their keypoints have no truth"] = used & (
+            matches.truth < 0
+        )
+        rows = np.flatnonzero(used & (matches.truth >= 0))
+        unit = (
+            None
+            if columns.within is not None
+            else 2 * sigmas * np.sqrt(area[matches.truth[rows], None] + 1e-12)
+        )
+        labels = [_keypoint_names(categories.items[c], len(sigmas)) for c in category[rows]]
+        frame = _keypoint_rows(frame, rows, matches, points, true_points, unit, labels)
+        within = HALF_SIMILARITY if columns.within is None else columns.within
+        meaning = Columns(
+            score="keypoints",
+            error="error",
+            within=within,
+            visible="visible",
+            present="labelled",
+            **shared,
+        )
+    else:
+        frame = frame.filter(used)
+        meaning = Columns(score=field, correct="overlap" if columns.soft else "right", **shared)
+    notes = [
+        f"Left out {count(int(rows.sum()), 'detection')} {why}."
+        for why, rows in left_out.items()
+        if rows.any()
+    ]
+    if not (matches.truth >= 0).any():
+        notes.append(
+            "No detection matches. Check that positions are in pixels, and boxes are x, y, "
+            "width, height."
+        )
+    counted = ~crowd if true_points is None else ~crowd & (true_points[:, :, 2] > 0).any(1)
+    objects = None if kind == "keypoint" else int(counted.sum())
+    if frame.is_empty():
+        raise InputError(f"{source.name} leaves nothing to audit. {' '.join(notes)}")
+    lines = frame["result"].to_numpy()
+    return Table(source.name, frame, frame.columns, "result", lines), meaning, notes, objects
+
+
+def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:
+    names = category.get("keypoints")
+    return [
+        str(n)
+        for n in (
+            names if isinstance(names, list) and len(names) == keypoints else range(keypoints)
+        )
+    ]
+
+
+def _keypoint_rows(
+    poses: pl.DataFrame,
+    rows: Array,
+    matches: Matches,
+    points: Array,
+    true_points: Array,
+    unit: Array | None,
+    names: list[list[str]],
+) -> pl.DataFrame:
+    guess, true = points[rows], true_points[matches.truth[rows]]
+    error = np.linalg.norm(guess[:, :, :2] - true[:, :, :2], axis=2)
+    return poses.select("result", "image", "class", "size")[
+        np.repeat(rows, points.shape[1])
+    ].with_columns(
+        keypoint=pl.Series([name for pose in names for name in pose], dtype=pl.String),
+        keypoints=guess[:, :, 2].ravel(),
+        error=(error if unit is None else error / unit).ravel(),
+        labelled=true[:, :, 2].ravel() > 0,
+        visible=true[:, :, 2].ravel() > 1,
+    )
+
+
+def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.DataFrame:
+    """Replace each result's score, or its keypoints' confidences, and keep all else."""
+    if out and out.suffix.lower() != ".json":
+        raise InputError(f"COCO results are written as JSON, so {out} must end in .json.")
+    results, [key] = read_results(source), calibrator.columns_[:1] or ["score"]
+    if key == "keypoints":
+        width = keypoint_count(results)
+        values = results.numbers(key, width, 3)
+        scores = values[:, :, 2]
+    else:
+        width = 1
+        scores = values = results.numbers(key)
+    where = Locator(lambda row: f"{source.name}, result {row // width + 1:,}", {"score": key})
+    fitted = calibrator.predict(checks.scores(scores.ravel(), calibrator.scale, where))
+    scores[...] = fitted.reshape(scores.shape)
+    changed = values.reshape(len(values), -1) if key == "keypoints" else values
+    if out:
+        pairs = zip(results.items, changed.tolist(), strict=True)
+        write_text(out, json.dumps([item | {key: new} for item, new in pairs]))
+    return pl.DataFrame({key: changed})

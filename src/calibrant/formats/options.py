@@ -1,0 +1,36 @@
+"""Which column options go together, for a table."""
+
+from calibrant.data.columns import INTERVAL_OPTIONS, Columns
+from calibrant.errors import InputError
+
+OF_ANY_ROWS = ("group", "weight", "by", "id", "drop_missing", "sheet")
+
+
+def check_options(columns: Columns) -> None:
+    if columns.has_intervals:
+        columns.allow_only(("label", *INTERVAL_OPTIONS, *OF_ANY_ROWS), "intervals")
+        if not columns.label:
+            raise InputError("Name the column of true values with --label.")
+        return
+    outcome = columns.flags("label", "correct", "error", "true_xy")
+    if len(outcome) > 1:
+        raise InputError(f"Pass only one of {' and '.join(outcome)}.")
+    if not outcome:
+        raise InputError(
+            "Say what happened: --label COL (with --predicted COL if the score is confidence in a "
+            "prediction), --correct COL, --error COL --within X, or --truth FILE for COCO results."
+        )
+    by_error = outcome[0] in ("--error", "--true-xy")
+    for flags, needs, there in (
+        (columns.flags("predicted", "positive"), "--label", columns.label),
+        (columns.flags("within", "visible", "present"), "--error or --true-xy", by_error),
+        (columns.flags("error", "true_xy"), "--within", columns.within is not None),
+        (columns.flags("true_xy"), "--predicted-xy", columns.predicted_xy),
+        (columns.flags("predicted_xy"), "--true-xy", columns.true_xy),
+    ):
+        if flags and not there:
+            raise InputError(f"{flags[0]} needs {needs}.")
+    if columns.predicted and columns.positive is not None:
+        raise InputError("Pass only one of --predicted and --positive.")
+    if columns.score is None:
+        raise InputError("Name the score's column with --score.")

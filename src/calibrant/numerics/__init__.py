@@ -1,0 +1,1 @@
+"""Array kernels that metrics, calibrators and statistics share. They need only NumPy to import."""

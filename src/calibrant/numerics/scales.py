@@ -1,0 +1,6 @@
+"""Names of the ways to read and to bin a score. They load without NumPy, for the CLI's help."""
+
+from typing import Literal
+
+Scale = Literal["probability", "logit", "raw"]
+Binning = Literal["width", "mass"]

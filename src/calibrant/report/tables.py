@@ -1,0 +1,63 @@
+"""The tables that several pages share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from calibrant.report.page import Table, cell, span
+from calibrant.stats.figures import METRICS
+from calibrant.stats.intervals import Interval
+
+HEADLINE = [name for name, metric in METRICS.items() if metric.headline]
+OTHERS = [name for name, metric in METRICS.items() if not metric.headline]
+MEANINGS = {name: metric.meaning for name, metric in METRICS.items()}
+
+
+def figures_frame(
+    names: Sequence[str],
+    columns: Mapping[str, Mapping[str, float]],
+    intervals: Mapping[str, Interval] | None = None,
+    meanings: Mapping[str, str] = MEANINGS,
+) -> pl.DataFrame:
+    """A row for each figure that is defined. A single column comes with each figure's meaning."""
+    names = [n for n in names if not all(np.isnan(values[n]) for values in columns.values())]
+    table: dict[str, list[object]] = {"figure": list(names)}
+    table |= {title: [float(values[n]) for n in names] for title, values in columns.items()}
+    if intervals is not None:
+        table["95% interval"] = [span(intervals.get(name)) for name in names]
+    if len(columns) == 1:
+        table["meaning"] = [meanings[name] for name in names]
+    return pl.DataFrame(table)
+
+
+def slices_table(title: str, slices: pl.DataFrame) -> Table:
+    shown = slices.drop("debiased_error", "brier", strict=False)
+    caption = "Worst first. The verdicts allow for the number tested."
+    return Table(title, shown.rename({"mean_score": "score"}, strict=False), caption)
+
+
+def decisions_table(effects: pl.DataFrame, sides: Sequence[str]) -> Table:
+    lines = [
+        {
+            "rule": line["rule"] if first else "",
+            "changed": cell(line["changed"]) if first else "",
+            "": side,
+        }
+        | {
+            n: line[f"{n}_{side.lower()}"]
+            for n in ("kept", "predicted", "realised", "precision", "recall", "tied")
+        }
+        for line in effects.to_dicts()
+        for side, first in zip(sides, (True, False), strict=True)
+    ]
+    frame = pl.DataFrame(lines, infer_schema_length=None)
+    if lines:
+        frame = frame.with_columns(
+            pl.col("predicted", "realised").cast(pl.Float64).round().cast(pl.Int64)
+        )
+    caption = (
+        "Predicted and realised count the positives among the cases kept. "
+        "Tied cases sit exactly on the boundary."
+    )
+    return Table("What it does to decisions", frame, caption)

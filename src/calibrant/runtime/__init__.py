@@ -1,0 +1,1 @@
+"""What a running command needs: the store, child processes, signals, servers and workers."""

@@ -1,0 +1,1 @@
+"""Figures, intervals and verdicts, computed from the NumPy view of a dataset."""

@@ -1,0 +1,186 @@
+"""Sums over cells of the score, with the noise that a calibrated model would show in them.
+
+Everything has a leading axis of slices, so that a thousand slices cost little more than one.
+docs/methods.md explains the statistics.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtrit
+
+from calibrant.data.predictions import Predictions
+from calibrant.numerics.arrays import Array, ratio, weighted
+from calibrant.numerics.ranking import order, run_starts
+
+FEWEST_UNITS = 10  # fewer independent cases say too little about their own spread
+UNSEEN_GROUPS = 2  # fault tests act as if this many more groups had erred wholly together
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sums as shares of each slice's weight: (slices, cells), or (slices, cells, cells)."""
+
+    mass: Array
+    claimed: Array
+    observed: Array
+    seen: Array
+    """The covariance of the gaps, from the residuals of the independent units."""
+    alone: Array
+    """Each gap's variance if the scores are right and rows are independent."""
+    together: Array
+    """The gaps' covariance if the scores are right and a group's rows err as one."""
+    dependence: Array
+    """Where the data put each slice between those two, from 0 to 1."""
+    units: Array
+    """The effective number of groups, or of rows."""
+    rows: Array
+    """The effective number of rows, given the dependence."""
+    largest: Array
+    """The heaviest unit's share."""
+
+    @property
+    def gap(self) -> Array:
+        return self.claimed - self.observed
+
+    def null_variance(self, contrasts: Array, *, wary: bool = False) -> Array:
+        """The variance of each contrast of the gaps, (slices, contrasts), under calibration."""
+        dependence = self.dependence
+        if wary:
+            dependence = (dependence * self.units + UNSEEN_GROUPS) / (self.units + UNSEEN_GROUPS)
+        alone = (np.square(contrasts) @ self.alone[:, :, None])[:, :, 0]
+        return alone + dependence[:, None] * (_quadratic(np.abs(contrasts), self.together) - alone)
+
+    def variance(self, contrasts: Array, *, wary: bool = False) -> Array:
+        # The null variance guards against too few events, and the seen one against too many.
+        seen = _quadratic(contrasts, self.seen)
+        return np.maximum(seen, self.null_variance(contrasts, wary=wary))
+
+    @property
+    def cell_null_variance(self) -> Array:
+        return self.alone + self.dependence[:, None] * (_diagonal(self.together) - self.alone)
+
+    @property
+    def cell_variance(self) -> Array:
+        return np.maximum(_diagonal(self.seen), self.cell_null_variance)
+
+    @property
+    def debiased_error(self) -> Array:
+        """The ECE less what noise adds: unbiased when all gaps are 0, and when all are clear."""
+        variance = self.cell_variance
+        fade = np.exp(-0.5 * ratio(self.gap**2, variance, 0))
+        return (np.abs(self.gap) - np.sqrt(4 / np.pi * variance) * fade).sum(1).clip(0)
+
+    def error_bounds(self, alpha: float) -> tuple[Array, Array]:
+        """Bounds on the population's ECE over these cells, each wrong with chance `alpha`."""
+        everything = np.ones_like(self.mass)[:, None]
+        variance = np.maximum(np.abs(self.seen).sum((1, 2)), self.null_variance(everything)[:, 0])
+        critical = critical_value(self.units, alpha)
+        unseen = critical**2 / (2 * self.rows)  # Wilson's room for events that did not show
+        low = self.debiased_error - critical * np.sqrt(variance)
+        high = np.abs(self.gap).sum(1) + unseen + np.sqrt(critical**2 * variance + unseen**2)
+        return low.clip(0, 1), high.clip(0, 1)
+
+
+def critical_value(units: Any, alpha: float) -> Any:
+    """Student's t. One unit shows no spread, and gets a value too large to conclude anything."""
+    return -stdtrit(np.maximum(np.asarray(units) - 1, 0.1), alpha)
+
+
+def _diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=1, axis2=2)
+
+
+def _quadratic(vectors: Array, matrices: Array) -> Array:
+    return np.einsum("skb,skb->sk", vectors @ matrices, vectors)
+
+
+def summarise(
+    predictions: Predictions, index: Array, size: int, slices: Array | None = None, count: int = 1
+) -> Cells:
+    """`index` is each row's cell out of `size`, and `slices` its slice out of `count`."""
+    probability, weight, group = predictions.probability, predictions.weight, predictions.group
+    key = index if slices is None else slices * size + index
+
+    def total(values: Array | None) -> Array:
+        return np.bincount(key, values, count * size).reshape(count, size).astype(np.float64)
+
+    mass = total(weight)
+    claimed = total(weighted(probability, weight))
+    observed = total(weighted(predictions.outcome, weight))
+    residual = weighted(probability - predictions.outcome, weight)
+    noise = weighted(np.sqrt(probability * (1 - probability)), weight)
+    squares, alone = total(np.square(residual)), total(np.square(noise))
+    row_squares = (mass if weight is None else total(np.square(weight))).sum(1)
+
+    if group is None:
+        seen, together = (values[:, :, None] * np.eye(size) for values in (squares, alone))
+        dependence, unit_squares, largest = np.zeros(count), row_squares, np.ones(count)
+        if weight is not None:
+            largest = _largest(weight, slices, count)
+    else:
+        unit, home = _units(group, slices)
+        seen, together = (_products(v, unit, home, index, size, count) for v in (residual, noise))
+
+        def unit_sum_of_squares(values: Array | None) -> Array:
+            return np.bincount(home, np.bincount(unit, values).astype(np.float64) ** 2, count)
+
+        unit_squares = unit_sum_of_squares(weight)
+        largest = _largest(np.bincount(unit, weight).astype(np.float64), home, count)
+        # The cross-products of residuals within groups, against the most that they could be.
+        own = squares.sum(1)
+        most = unit_sum_of_squares(np.abs(residual)) - own
+        dependence = ratio(seen.sum((1, 2)) - own, np.where(most > 1e-9 * own, most, 0), 1).clip(
+            0, 1
+        )
+
+    scale = ratio(np.ones(count), mass.sum(1), 0)
+    first, second = scale[:, None], scale[:, None, None] ** 2
+    dependent_squares = row_squares + dependence * (unit_squares - row_squares)
+    return Cells(
+        mass=mass * first,
+        claimed=claimed * first,
+        observed=observed * first,
+        seen=seen * second,
+        alone=alone * first**2,
+        together=together * second,
+        dependence=dependence,
+        units=ratio(mass.sum(1) ** 2, unit_squares, 1),
+        rows=ratio(mass.sum(1) ** 2, dependent_squares, 1),
+        largest=largest * scale,
+    )
+
+
+def _largest(values: Array, slices: Array | None, count: int) -> Array:
+    if slices is None:
+        return values.max(keepdims=True)
+    found = np.zeros(count)
+    np.maximum.at(found, slices, values)
+    return found
+
+
+def _units(group: Array, slices: Array | None) -> tuple[Array, Array]:
+    """Number each group's rows within each slice as one unit, and give each unit's slice."""
+    if slices is None:
+        return group, np.zeros(group.max() + 1, dtype=np.intp)
+    pair = slices * (group.max() + 1.0) + group
+    rows = order(pair)
+    first = run_starts(pair[rows])
+    unit = np.empty_like(group)
+    unit[rows] = np.cumsum(first) - 1
+    return unit, slices[rows[first]]
+
+
+def _products(
+    values: Array, unit: Array, home: Array, index: Array, size: int, count: int
+) -> Array:
+    """For each slice, the sum over its units of the outer product of their sums by cell."""
+    if count == 1 and len(home) * size <= 3 * len(values):
+        table = np.bincount(unit * size + index, values, len(home) * size).reshape(-1, size)
+        return (table.T @ table)[None]
+    by_cell = sparse.csr_array((values, (unit, index)), shape=(len(home), size))
+    columns = by_cell.indices + size * np.repeat(home, np.diff(by_cell.indptr))
+    by_slice = sparse.csr_array((by_cell.data, columns, by_cell.indptr), (len(home), count * size))
+    return (by_slice.T @ by_cell).toarray().reshape(count, size, size)

@@ -1,0 +1,70 @@
+"""The table behind a reliability plot."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.special import betainc
+
+from calibrant.data.predictions import Predictions
+from calibrant.metrics.binned import Bins
+from calibrant.metrics.scores import right_rows
+from calibrant.numerics.arrays import Array, ratio
+from calibrant.numerics.binning import bin_edges, bin_index
+from calibrant.numerics.scales import Binning
+from calibrant.stats.cells import summarise
+from calibrant.stats.intervals import TAIL, Interval
+
+
+def _binomial_quantile(level: float, trials: Array, chance: Array) -> Array:
+    low, high = np.full(len(trials), -1.0), trials.copy()
+    while (unsettled := high - low > 1).any():
+        middle = np.maximum(0, np.floor((low + high) / 2))
+        enough = betainc(np.maximum(trials - middle, 1), middle + 1, 1 - chance) >= level
+        low, high = (
+            np.where(unsettled & ~enough, middle, low),
+            np.where(unsettled & enough, middle, high),
+        )
+    return high / trials
+
+
+def reliability(
+    predictions: Predictions, bins: int = 10, binning: Binning = "width"
+) -> tuple[pl.DataFrame, Bins, Interval]:
+    """A row for each bin, the bins' sums, and the interval of their ECE.
+
+    A calibrated model's observed rate would lie in a bin's band 95% of the time.
+    """
+    weight = predictions.weight
+    edges = bin_edges(predictions.probability, weight, bins, binning)
+    index, size = bin_index(predictions.probability, edges[1:-1]), len(edges) - 1
+    cells = summarise(predictions, index, size)
+    rows = np.bincount(index if weight is None else index[weight > 0], minlength=size)
+    sums = Bins(rows, cells.mass[0], cells.claimed[0], cells.observed[0])
+    chance = ratio(sums.claimed, sums.mass, 0).clip(0, 1)
+    trials = ratio(chance * (1 - chance) * sums.mass**2, cells.cell_null_variance[0], 1)
+    trials = trials.round().clip(1, 1e12)
+    used = np.where(sums.mass > 0, 1, np.nan)
+    table = pl.DataFrame(
+        {
+            "low": edges[:-1],
+            "high": edges[1:],
+            "rows": rows,
+            "share": sums.mass,
+            "mean_score": chance * used,
+            "observed": ratio(sums.observed, sums.mass),
+            "band_low": _binomial_quantile(TAIL, trials, chance) * used,
+            "band_high": _binomial_quantile(1 - TAIL, trials, chance) * used,
+        }
+    )
+    low, high = cells.error_bounds(TAIL)
+    return table.fill_nan(None), sums, (float(low[0]), float(high[0]))
+
+
+def as_confidence(predictions: Predictions) -> Predictions:
+    """A positive-class probability, read as confidence in the class that it predicts."""
+    confidence = np.maximum(predictions.probability, 1 - predictions.probability)
+    confidence = confidence.clip(np.nextafter(0.5, 1))  # or exactly 0.5 would get a bin of its own
+    return replace(
+        predictions.rescored(confidence), outcome=right_rows(predictions), question="correct"
+    )

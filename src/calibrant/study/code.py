@@ -1,0 +1,107 @@
+"""The version of the code that trains a network: what it does, not how it is written down."""
+
+import ast
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from calibrant.conf.recipe import Recipe
+from calibrant.study.training.plugins import is_users_file, resolve
+
+_HERE = Path(__file__).parent
+TRAINING_CODE = [_HERE.parent / "heads.py", *sorted(_HERE.glob("training/*.py"))]
+
+_first_seen: dict[Path, str] = {}
+
+
+def _tree(path: Path) -> ast.AST:
+    try:
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # compiled, or being edited
+        return ast.Constant(path.read_bytes())
+
+
+def _meaning(node: Any) -> Any:
+    """The syntax tree, less docstrings and plain imports, in a form that every Python shares."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_idle(item)]
+    if not isinstance(node, ast.AST):
+        return node
+    parts = {name: _meaning(value) for name, value in ast.iter_fields(node)}
+    return type(node).__name__, {k: v for k, v in parts.items() if v is not None and v != []}
+
+
+def _is_idle(node: Any) -> bool:
+    if isinstance(node, ast.Import):
+        return all(alias.asname is None for alias in node.names)
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _version(path: Path) -> str:
+    """A file edited since it was loaded gets a version of its own: either code may be running."""
+    now = hashlib.sha256(repr(_meaning(_tree(path))).encode()).hexdigest()
+    first = _first_seen.setdefault(path, now)
+    return now if now == first else f"{first} {now}"
+
+
+@cache
+def trainer_version() -> str:
+    return hashlib.sha256(" ".join(map(_version, TRAINING_CODE)).encode()).hexdigest()
+
+
+def _file_of(name: str) -> Path | None:
+    """A module's file, found without running it."""
+    if module := sys.modules.get(name):
+        file = vars(module).get("__file__")
+    else:
+        parent = name.rpartition(".")[0]
+        folders = getattr(sys.modules.get(parent), "__path__", []) if parent else None
+        file = getattr(PathFinder.find_spec(name, folders), "origin", None)
+    return Path(file) if file and Path(file).is_file() else None
+
+
+def _imports(name: str, file: Path) -> Iterator[str]:
+    """Every name that may be a module which this one imports, and the packages above it."""
+    parent = name.rpartition(".")[0]
+    package = name if file.stem == "__init__" else parent
+    yield from filter(None, [parent])
+    for node in ast.walk(_tree(file)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):  # a relative import that leads nowhere
+                yield (module := resolve_name("." * node.level + (node.module or ""), package))
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def code_of(recipe: Recipe) -> dict[str, str]:
+    """The version of all code that this process would train the recipe with, by name.
+
+    For a user's own study, that includes the modules of theirs that it imports.
+    """
+    found = {"Calibrant": trainer_version(), "torch": torch.__version__.partition("+")[0]}
+    own = [name for name in (recipe.train.network, recipe.data.source) if name and ":" in name]
+    for name in own:
+        resolve(name)
+    named = {name.partition(":")[0] for name in own}
+    waiting, seen = set(named), set(named)
+    while waiting:
+        name = waiting.pop()
+        file = _file_of(name)
+        is_theirs = file and is_users_file(str(file)) and not name.startswith("calibrant.")
+        if file and (name in named or is_theirs):
+            found[f"the module {name}"] = _version(file)
+            waiting |= set(_imports(name, file)) - seen
+            seen |= waiting
+    return found
+
+
+trainer_version()  # notes the files as they are now, when they are loaded

@@ -1,0 +1,120 @@
+"""One network's predictions, and then its figures, plots and MLflow record."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import polars as pl
+from safetensors.torch import save
+
+from calibrant.analyses.audit import Audit
+from calibrant.analyses.audit.scores import AuditResult, audit
+from calibrant.conf.loader import settings_of, spelled
+from calibrant.report.page import Plot
+from calibrant.report.plots import BELOW, reliability
+from calibrant.study import figures, plots
+from calibrant.study.code import trainer_version
+from calibrant.study.held_out import HeldOut
+from calibrant.study.planning import Network
+from calibrant.study.predict import predict
+from calibrant.study.training.images import Images, training_set
+from calibrant.study.training.trainer import Trained
+from calibrant.tracking.record import Record
+
+
+@dataclass(frozen=True)
+class Predicted:
+    trained: Trained
+    tables: dict[str, pl.DataFrame]
+    """For the test and calibration images, and for a fixed training set if there is one."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the study's summary needs of one network. It is small, so that all can be kept."""
+
+    network: Network
+    failure: str = ""
+    row: dict[str, Any] = field(default_factory=dict)
+    probes: list[dict[str, Any]] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+
+
+def predictions(network: Network, trained: Trained, images: HeldOut) -> Predicted:
+    job, splits = network.job, {"test": images.test, "calibration": images.calibration}
+    if job.recipe.data.train_images:
+        splits["train"] = training_set(job.recipe.data, job.seed)
+    tables = {name: pl.DataFrame(predict(job, trained.weights, of)) for name, of in splits.items()}
+    return Predicted(trained, tables)
+
+
+def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[Findings, Record]:
+    (point, job, _), trained, test = network, predicted.trained, predicted.tables["test"]
+    study, record = point.study, Record()
+    within, bins = study.eval.good_within, study.eval.bins
+    datasets = {name: figures.dataset_of(t, within) for name, t in predicted.tables.items()}
+
+    found, rows = audit(datasets["test"], Audit(bins=bins)), datasets["test"].predictions
+    mended, calibrators, method = figures.calibrated(
+        datasets["calibration"].predictions, rows, bins
+    )
+    record.metrics = figures.audited(found, test) | mended
+    if images.observer:
+        record.metrics |= figures.against_ideal(job, test, images.observer, within) | images.best
+    if "std" in test.columns:
+        record.metrics |= figures.of_intervals(test)
+    if "train" in datasets:
+        record.metrics |= figures.of_overfitting(datasets["train"].predictions, rows, bins)
+
+    probes, steps = figures.during_training(trained.history, study.eval), trained.history["step"]
+    for name, losses in zip(("location", "confidence"), trained.history["loss"].T, strict=True):
+        record.curves[f"loss/{name}"] = list(zip(steps.tolist(), losses.tolist(), strict=True))
+    for name in ("confidence", "good_rate", "ece") if probes else ():
+        record.curves[f"probe/{name}"] = [(int(probe["step"]), probe[name]) for probe in probes]
+
+    identity: dict[str, Any] = {"variant": job.variant, "seed": job.seed}
+    words = {name: getattr(found, name) for name in ("verdict", "informative", "behaves_like")}
+    words["method"] = method
+    settings = {k: v for k, v in settings_of(study).items() if k not in ("variants", "seeds")}
+    record.params = identity | settings
+    record.tags = words | {"device": trained.device, "precision": trained.precision}
+    record.tags["version.training"] = trainer_version()[:16]
+    record.add_predictions("predictions.parquet", test)
+    record.add_predictions("calibration.parquet", predicted.tables["calibration"])
+    record.add_json("audit.json", found.to_dict())
+    record.add_json("config.json", study.model_dump())
+    record.files["weights.safetensors"] = save(trained.weights)
+    for name, calibrator in calibrators.items():
+        record.add_calibrator(name, calibrator, "calibrators/")
+    drawn = [record.add_plot(p) for p in _plots(found, test, images.test, within, job.variant)]
+
+    identity = {"point": point.label} | identity
+    axes = {key: spelled(value) for key, value in point.overrides.items() if key not in identity}
+    on_page = not point.overrides and job.seed == study.seeds[0]
+    row, probes = identity | axes | words | record.metrics, [identity | p for p in probes]
+    return Findings(network, "", row, probes, drawn if on_page else []), record
+
+
+def _plots(
+    found: AuditResult, table: pl.DataFrame, images: Images, within: float, subject: str
+) -> list[Plot]:
+    size, error = (3.4, 3.6), table["error"].to_numpy()
+    shared: dict[str, Any] = {
+        "confidence": found.dataset.predictions.probability,
+        "subject": subject,
+    }
+    visible = table["visible"].to_numpy()
+    curve = partial(reliability, bins=found.bins, question="correct", subject=subject)
+    by_visibility = partial(plots.by_visibility, visible=visible, **shared)
+    by_error = partial(plots.by_error, error=error, visible=visible, within=within, **shared)
+    guessed = "A position guessed for a removed target is almost never right."
+    drawn = [
+        Plot("reliability", BELOW, curve, size),
+        Plot("visibility", guessed, by_visibility, size),
+        Plot("error", "The first 2,000 test images.", by_error, size),
+    ]
+    if images.inputs.ndim == 4 and images.position.shape[1] == 2:
+        frames = images.inputs[: plots.EXAMPLES].float().numpy()
+        draw = partial(plots.examples, images=frames, table=table, **shared)
+        drawn.append(Plot("examples", "The first test images.", draw, (10.4, 2.2)))
+    return drawn

@@ -1,0 +1,43 @@
+"""The held-out images of one study, which all its networks share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrant.conf.schema import Study
+from calibrant.heads import distance
+from calibrant.metrics import auroc
+from calibrant.study.ideal import Observer
+from calibrant.study.training.images import Images, held_out
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    calibration: Images
+    test: Images
+    observer: Observer | None
+    """Has seen the first `eval.ideal_images` test images."""
+    best: dict[str, float]
+    """What the observer reaches when it places the dots itself."""
+
+
+def images_key(study: Study) -> object:
+    """Studies with equal keys have the same `HeldOut`."""
+    ideal = study.eval.ideal_images and (study.eval.ideal_images, study.eval.good_within)
+    return study.data, study.test, study.eval.images, ideal
+
+
+def generate(study: Study) -> HeldOut:
+    calibration = held_out(study.data, study.eval.images, "calibration")
+    test = held_out(study.test_data, study.eval.images, "test")
+    seen, within = study.eval.ideal_images, study.eval.good_within
+    if study.data.source or not seen:
+        return HeldOut(calibration, test, None, {})
+    observer = Observer(study.test_data, test.inputs[:seen])
+    position = observer.best_position(within)
+    chance, good = observer.hit(position, within), distance(position, test.position[:seen]) < within
+    best = {
+        "ideal/best_good_rate": float(np.mean(chance.numpy())),
+        "ideal/best_auroc": auroc(good, chance),
+    }
+    return HeldOut(calibration, test, observer, best)

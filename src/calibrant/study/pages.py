@@ -1,0 +1,177 @@
+"""What is shown of a study or a sweep. `networks` has a row of figures for each network."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import product
+
+import polars as pl
+
+from calibrant.batch.summary import Summary
+from calibrant.conf.schema import STUDY_FIGURES
+from calibrant.errors import count
+from calibrant.report.page import Page, Plot, Table
+from calibrant.study import plots
+from calibrant.study.figures import CALIBRATORS
+
+MAIN_FIGURES = {"ece": "ECE", "auroc": "AUROC"} | STUDY_FIGURES
+MORE_FIGURES = ("gap_low", "gap_high", "brier", "log_loss", "best_within")
+SWEEP_FIGURES = (
+    "ece",
+    "auroc",
+    "good_rate",
+    "confidence_visible",
+    "confidence_removed",
+    "calibrated/ece",
+)
+SPREAD = "Mean ± standard deviation over seeds."
+
+
+def _by_variant(
+    summary: Summary, figures: Mapping[str, str], words: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Figures down and variants across, which fits a terminal while the variants are few."""
+    names = {word: word for word in words}
+    names |= {key: name for key, name in figures.items() if key in summary.figures}
+    columns = {row["variant"]: [row[key] for key in names] for row in summary.shown().to_dicts()}
+    return pl.DataFrame({"": list(names.values()), **columns})
+
+
+def _meaning(summary: Summary, within: float) -> list[str]:
+    means = summary.mean.sort("ece", maintain_order=True)
+    best, worst = means.row(0, named=True), means.row(-1, named=True)
+    claim = (
+        f"The {best['variant']} head is the closest to P(error under {within:g}), "
+        f"with ECE {best['ece']:.3f}."
+    )
+    if means.height == 1:
+        return [
+            f"The {best['variant']} head is off P(error under {within:g}) by "
+            f"{best['ece']:.3f} on average."
+        ]
+    detail = f"The {worst['variant']} head is the furthest ({worst['ece']:.3f})"
+    if worst["confidence_removed"] is not None:
+        detail += (
+            f": it says {worst['confidence_removed']:.2f} where the target was removed, "
+            f"against {best['confidence_removed']:.2f}"
+        )
+    return [
+        claim,
+        f"{detail}. A head learns the target that it is given, "
+        "so that decides what its confidence means.",
+    ]
+
+
+def _prefixed(summary: Summary, *prefixes: str) -> dict[str, str]:
+    return {name: name for name in summary.figures if name.partition("/")[0] in prefixes}
+
+
+def _probe_plots(probes: Summary) -> list[Plot]:
+    if probes.mean.is_empty():
+        return []
+    return [
+        Plot(
+            f"training_{figure}_{variant}",
+            "On held-out images, averaged over seeds.",
+            partial(plots.during_training, means=probes.mean, variant=variant, figure=figure),
+        )
+        for variant in probes.mean["variant"].unique(maintain_order=True)
+        for figure in ("confidence", "ece")
+    ]
+
+
+def study_page(
+    name: str,
+    networks: pl.DataFrame,
+    summary: Summary,
+    probes: Summary,
+    pictures: Mapping[str, Sequence[Plot]],
+    within: float,
+) -> Page:
+    def detail(title: str, figures: Mapping[str, str], caption: str) -> Table:
+        return Table(title, _by_variant(summary, figures), caption, brief=False)
+
+    size = (5.0, 1.6 + 0.4 * summary.mean.height)
+    dots = partial(plots.dots, networks=networks, rows="variant")
+    figures = ("ece", "calibrated/ece", "brier", "calibrated/brier")
+    others = _prefixed(summary, "interval", "train", "fitted_on_train", "clipped")
+    blocks: list[Table | Plot | str] = [
+        Table(
+            "Figures on the test images",
+            _by_variant(summary, MAIN_FIGURES, ["verdict", "behaves_like"]),
+            SPREAD,
+        ),
+        *(Plot(f, "One dot a seed.", partial(dots, figure=f), size) for f in ("ece", "auroc")),
+        Table(
+            "What calibration can and cannot mend",
+            networks.select("variant", "seed", "method", *figures, "informative"),
+            "Fitted on the calibration images and scored on the test images. "
+            "A low ECE is easy to reach, since a constant can do it. "
+            "The Brier score shows how much the calibrated confidence still tells.",
+            brief=False,
+        ),
+        detail("Each calibrator", _prefixed(summary, *CALIBRATORS), SPREAD),
+        detail(
+            "Which question does each head answer?",
+            _prefixed(summary, "present", "visible"),
+            "ECE and AUROC against the other two questions.",
+        ),
+        detail(
+            "Against the ideal observer",
+            _prefixed(summary, "ideal"),
+            "The exact posterior, which knows how the images are made.",
+        ),
+        detail("More figures", {name: name for name in MORE_FIGURES} | others, SPREAD),
+        *_probe_plots(probes),
+    ]
+    for heading, drawn in pictures.items():
+        blocks += [heading, *drawn]
+    title = f"Study {name}: {count(networks.height, 'network')}"
+    return Page(title, _meaning(summary, within), blocks)
+
+
+def _sweep_plots(networks: pl.DataFrame, summary: Summary, axes: Sequence[str]) -> list[Plot]:
+    if len(axes) == 2:
+        variants = networks["variant"].unique(maintain_order=True)
+        draw = partial(plots.heat_map, means=summary.mean, axes=axes)
+        return [
+            Plot(f"{f}_{v}", "Mean over seeds.", partial(draw, variant=v, figure=f), (5.0, 4.0))
+            for v, f in product(variants, ("ece", "confidence_visible"))
+        ]
+    if len(axes) == 1:
+        draw = partial(plots.curve, summary=summary, axis=axes[0])
+        caption, size = "The shade spans the seeds.", (5.0, 4.0)
+    else:
+        first = networks["point"].unique(maintain_order=True).head(60).to_list()
+        shown = networks.filter(pl.col("point").is_in(first))
+        draw = partial(plots.dots, networks=shown, rows="point")
+        caption, size = "One dot a seed.", (8.0, 1.6 + 0.35 * len(first))
+    return [
+        Plot(f.replace("/", "_"), caption, partial(draw, figure=f), size) for f in SWEEP_FIGURES
+    ]
+
+
+def sweep_page(
+    name: str, networks: pl.DataFrame, summary: Summary, probes: Summary, axes: Sequence[str]
+) -> Page:
+    """`axes` is empty unless the points form a grid."""
+    keys = list(axes or ["point"])
+    if networks["variant"].n_unique() > 1:
+        keys.append("variant")
+    table = summary.shown().select(*keys, "verdict", *SWEEP_FIGURES)
+    ranked = summary.mean.sort("ece", maintain_order=True).select("point", "variant", "ece").rows()
+    lead = [
+        f"{word} ECE: {ece:.3f}, for {variant} at {point}."
+        for word, (point, variant, ece) in (("Lowest", ranked[0]), ("Highest", ranked[-1]))
+    ]
+    return Page(
+        f"Sweep {name}: {count(networks['point'].n_unique(), 'point')}",
+        lead,
+        [
+            Table(
+                "Calibration and ranking", table.select(*keys, "verdict", "ece", "auroc"), SPREAD
+            ),
+            *_sweep_plots(networks, summary, axes),
+            *_probe_plots(probes),
+            Table("More figures", table.drop("verdict", "ece", "auroc"), SPREAD, brief=False),
+        ],
+    )

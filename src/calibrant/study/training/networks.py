@@ -1,0 +1,117 @@
+"""The networks. Each maps images to a position (n, d) and scores (n,) or (n, k)."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from calibrant.conf.recipe import Train
+from calibrant.errors import InputError
+from calibrant.study.training.images import SIZE, stream_seed
+from calibrant.study.training.plugins import blaming, resolve
+
+CENTRE = (SIZE - 1) / 2
+SCORES = 2
+"""`product` reads both. All variants have both, so that they start from the same weights."""
+
+_GLOBAL_GENERATOR = threading.RLock()
+
+
+class Cnn(nn.Module):
+    """Three strided convolutions and two dense layers."""
+
+    def __init__(self, width: int, depth: int, batch_norm: bool) -> None:
+        super().__init__()
+        wide = 2 * width
+        shapes = [(1, width, 5, 2), (width, wide, 3, 2), (wide, wide, 3, 2)]
+        layers: list[nn.Module] = []
+        for source, channels, kernel, stride in shapes + [(wide, wide, 3, 1)] * (depth - 3):
+            layers.append(nn.Conv2d(source, channels, kernel, stride, kernel // 2))
+            if batch_norm:
+                layers.append(nn.BatchNorm2d(channels))
+            layers.append(nn.ReLU(inplace=True))
+        dense = nn.Linear(wide * (SIZE // 8) ** 2, 8 * width)
+        self.trunk = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU(inplace=True))
+        self.head = nn.Linear(8 * width, 2 + SCORES)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.trunk(images)
+        with torch.autocast(images.device.type, enabled=False):  # bfloat16 is too coarse here
+            out = self.head(features.float())
+        return CENTRE + 8 * out[:, :2], out[:, 2:]
+
+
+class Filter(nn.Module):
+    """One learned filter, a softmax over its response, and a tiny MLP on that response's shape."""
+
+    KERNEL = 7
+    SIDE = SIZE - KERNEL + 1
+    bands: Tensor
+    moments: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernel = nn.Parameter(0.05 * torch.randn(self.KERNEL, self.KERNEL))
+        self.head = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, SCORES))
+        offset = torch.arange(SIZE)[:, None] - torch.arange(self.SIDE)
+        bands = offset == torch.arange(self.KERNEL)[:, None, None]
+        self.register_buffer("bands", bands.flatten(1).float(), persistent=False)
+        axis = torch.arange(self.SIDE) + self.KERNEL // 2 - CENTRE
+        y, x = torch.cartesian_prod(axis, axis).unbind(1)
+        self.register_buffer("moments", torch.stack([x, y, x * x + y * y], 1), persistent=False)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(images.device.type, enabled=False):
+            # As a banded matrix product, this one-channel convolution is five times faster.
+            strips = images.flatten(1).unfold(1, self.KERNEL * SIZE, SIZE).flatten(0, 1)
+            band = (self.kernel @ self.bands).view(-1, self.SIDE)
+            response = (strips @ band).view(len(images), -1)
+            peak = response.max(1).values
+            # The floor keeps far cells from becoming denormal numbers, which are very slow.
+            mass = (response - peak.detach()[:, None]).clamp(min=-40).exp()
+            total = mass.sum(1)
+            moments = mass @ self.moments / total[:, None]
+            offset = moments[:, :2]
+            spread = (moments[:, 2] - offset.square().sum(1)).clamp(min=1e-2).sqrt()
+            shape = torch.stack([peak / 8, (peak.detach() + total.log()) / 8, spread / 4], 1)
+            return CENTRE + offset, self.head(shape - 1)
+
+
+@contextmanager
+def global_generator(seed: int) -> Iterator[None]:
+    """Sole use of torch's global generator, which threads share and layers draw from."""
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(stream_seed("weights", seed))
+        yield
+
+
+def build(train: Train, seed: int) -> nn.Module:
+    with global_generator(seed):
+        if train.network == "filter":
+            return Filter()
+        if train.network == "cnn":
+            network = Cnn(train.width, train.depth, train.batch_norm)
+            return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with blaming(train.network):
+            own = resolve(train.network)()
+    if not isinstance(own, nn.Module):
+        raise InputError(
+            f"{train.network} must return a torch.nn.Module, not {type(own).__name__}."
+        )
+    return own
+
+
+def as_outputs(returned: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    position, scores = returned
+    return position.float(), scores.float().reshape(len(position), -1)
+
+
+@torch.no_grad()
+def infer(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    was_training = network.training
+    network.eval()
+    positions, scores = zip(*(as_outputs(network(x)) for x in inputs.split(250)), strict=True)
+    network.train(was_training)
+    return torch.cat(positions), torch.cat(scores)

@@ -1,0 +1,73 @@
+"""What is recorded while a stack trains."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from calibrant.conf.recipe import Job
+from calibrant.heads import distance
+from calibrant.study.training.images import held_out
+from calibrant.study.training.networks import infer
+from calibrant.study.training.stacks import Stack
+from calibrant.study.training.variants import VARIANTS
+
+CURVE_POINTS = 50
+PROBE_IMAGES = 2_000
+
+
+class Watch:
+    """Keeps the loss curves and probes, and notices divergence, with few waits for the device."""
+
+    def __init__(self, jobs: Sequence[Job], device: torch.device) -> None:
+        self._jobs, recipe = jobs, jobs[0].recipe
+        self._curve_steps = self._evenly(recipe.train.steps, CURVE_POINTS)
+        self._probe_steps = self._evenly(recipe.train.steps, recipe.train.probes)
+        if self._probe_steps:
+            self._images = [t.to(device) for t in held_out(recipe.data, PROBE_IMAGES, "probe")]
+        self._sum = torch.zeros(len(jobs), 2, device=device)
+        self._last = 0
+        self._curve: list[Tensor] = []
+        self._probes: list[list[Tensor]] = [[] for _ in jobs]
+        self.failures: dict[int, str] = {}
+
+    @staticmethod
+    def _evenly(steps: int, count: int) -> list[int]:
+        return sorted({math.ceil(steps * (i + 1) / count) for i in range(count)})
+
+    def add(self, step: int, losses: Tensor, stack: Stack) -> int:
+        """Record a step. At each point of the curve, return how many steps it covers."""
+        if step == 1:
+            self._ceiling = 1_000 * (1 + losses.sum(1).abs().cpu())
+        self._sum += losses
+        if step in self._probe_steps:
+            self._probe(stack)
+        if step not in self._curve_steps:
+            return 0
+        covered, self._last = step - self._last, step
+        self._curve.append(self._sum.cpu() / covered)
+        self._sum.zero_()
+        total = self._curve[-1].sum(1)
+        for i in (~(total < self._ceiling)).nonzero().flatten().tolist():
+            reason = f"its loss diverged to {total[i]:.3g} by step {step:,}. Lower train.rate."
+            self.failures.setdefault(i, reason)
+        return covered
+
+    def _probe(self, stack: Stack) -> None:
+        inputs, truth, _ = self._images
+        for i, job in enumerate(self._jobs):
+            position, scores = infer(stack.network(i), inputs)
+            logit = VARIANTS[job.variant].logit(scores, job.recipe.target, position.shape[1])
+            self._probes[i].append(torch.stack([logit, distance(position, truth)]).cpu())
+
+    def history(self, index: int) -> dict[str, Tensor]:
+        found = {
+            "step": torch.tensor(self._curve_steps),
+            "loss": torch.stack([point[index] for point in self._curve]),
+        }
+        if self._probe_steps:
+            logit, error = (t.clone() for t in torch.stack(self._probes[index], 1))
+            steps = torch.tensor(self._probe_steps)
+            found |= {"probe_step": steps, "probe_logit": logit, "probe_error": error}
+        return found

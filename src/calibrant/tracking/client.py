@@ -1,0 +1,133 @@
+"""Writing a record into an MLflow run."""
+
+import io
+import math
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from PIL import Image
+
+from calibrant.calibrators import Calibrator
+from calibrant.errors import CalibrantError, TrackingError, shorten
+from calibrant.runtime import addresses
+from calibrant.runtime.environment import local_only, unset, variables
+from calibrant.tracking.library import mlflow
+from calibrant.tracking.location import Location
+from calibrant.tracking.packaging import save_model
+from calibrant.tracking.record import Record
+
+SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a dead server
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+STORAGE_LIBRARIES = {
+    "s3": "boto3",
+    "gs": "google.cloud.storage",
+    "wasbs": "azure.storage.blob",
+    "abfss": "azure.storage.filedatalake",
+}
+
+
+@contextmanager
+def settings_for(location: Location) -> Iterator[None]:
+    """A client is used inside this block."""
+    with local_only(), variables(unset(SETTINGS) | location.environment):
+        yield
+
+
+class Client:
+    def __init__(self, location: Location, registry: str | None = None) -> None:
+        self.location = location
+        self.scratch: Path | None = None
+        registry = registry or os.environ.get("MLFLOW_REGISTRY_URI") or location.address.uri
+        self._registry = addresses.parse(registry, "MLFLOW_REGISTRY_URI")
+        with self.explained():
+            if location.is_database and not location.address.uri.startswith("sqlite"):
+                from sqlalchemy import NullPool, create_engine
+
+                # MLflow would go on trying for minutes, with a warning each time.
+                create_engine(location.address.uri, poolclass=NullPool).connect().close()
+            self.mlflow = mlflow.MlflowClient(location.address.uri, self._registry.uri)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """One line for any failure. The cause is dropped, since its text may hold a password."""
+        try:
+            yield
+        except CalibrantError:
+            raise
+        except Exception as error:  # each database driver and storage library has its own kinds
+            cause = str(getattr(error, "orig", error)).strip().split("\n")[0]
+            if isinstance(error, ModuleNotFoundError):
+                cause = f'it needs the Python module "{error.name}", which is not installed'
+            elif "Max retries exceeded" in cause:
+                cause = "the server cannot be reached, or keeps failing"
+            cause = shorten(self._registry.scrub(self.location.address.scrub(cause)), 400)
+            shown = self.location.address.shown
+            raise TrackingError(f"Cannot track to {shown}: {cause.rstrip('.')}.") from None
+
+    def check_storage(self, artifact_uri: str) -> None:
+        """Find a missing library before the work, and not when its results are uploaded."""
+        if library := STORAGE_LIBRARIES.get(artifact_uri.partition(":")[0]):
+            with self.explained():
+                import_module(library)
+
+    def write(
+        self, run_id: str, record: Record, *, folder: str | None = None, step: int = 0
+    ) -> dict[str, str]:
+        """Its files go in `folder`. Returns its first model's `model_uri`, and `registered`."""
+        entities, now = mlflow.entities, int(time.time() * 1000)
+        points = {name: [(step, value)] for name, value in record.metrics.items()} | record.curves
+        metrics = [
+            # MLflow would store infinity as a large number, which reads as a result.
+            entities.Metric(name, float(value) if math.isfinite(value) else math.nan, now, at)
+            for name, curve in points.items()
+            for at, value in curve
+        ]
+        params = [entities.Param(name, str(value)[:6_000]) for name, value in record.params.items()]
+        tags = [entities.RunTag(name, str(value)[:8_000]) for name, value in record.tags.items()]
+        with self.explained(), tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+            self.mlflow.log_batch(run_id, metrics, params, tags, synchronous=True)
+            for name, content in record.files.items():
+                (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            self.mlflow.log_artifacts(run_id, scratch, folder)
+            if not folder and (plot := record.files.get("plots/reliability.png")):
+                image = Image.open(io.BytesIO(plot))  # for the chart view
+                self.mlflow.log_image(run_id, image, key="reliability", step=0, synchronous=True)
+            return self._log_models(run_id, record) if record.models else {}
+
+    def _log_models(self, run_id: str, record: Record) -> dict[str, str]:
+        experiment = self.mlflow.get_run(run_id).info.experiment_id
+        models = [self._log_model(experiment, run_id, *entry) for entry in record.models.items()]
+        self.mlflow.log_outputs(run_id, [mlflow.entities.LoggedModelOutput(m, 0) for m in models])
+        where = {"model_uri": f"models:/{models[0]}"}
+        if record.register:
+            where["registered"] = self._register(record.register, models[0], run_id)
+        return where
+
+    def _log_model(self, experiment: str, run_id: str, name: str, calibrator: Calibrator) -> str:
+        model_id = self.mlflow.create_logged_model(experiment, name, run_id).model_id
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            save_model(calibrator, Path(folder), run_id, model_id)
+            self.mlflow.log_model_artifacts(model_id, folder)
+        self.mlflow.finalize_logged_model(model_id, "READY")
+        return model_id
+
+    def _register(self, name: str, model_id: str, run_id: str) -> str:
+        try:
+            self.mlflow.create_registered_model(name)
+        except mlflow.MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        # Given the model's URI, the registry would look for it under the global tracking URI.
+        source = self.mlflow.get_logged_model(model_id).artifact_location
+        version = self.mlflow.create_model_version(name, source, run_id, model_id=model_id)
+        return f"models:/{name}/{version.version}"

@@ -1,0 +1,9 @@
+"""MLflow itself, loaded with its usage reports off."""
+
+from calibrant.runtime.environment import local_only, unset, variables
+
+with local_only(), variables(unset({"MLFLOW_LOGGING_LEVEL": "WARNING"})):
+    import mlflow
+    import mlflow.types
+
+__all__ = ["mlflow"]

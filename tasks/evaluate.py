@@ -1,0 +1,24 @@
+"""From a network's predictions to its figures."""
+
+from calibrant.errors import CalibrantError
+from calibrant.study import evaluation
+from calibrant.study.evaluation import Findings, Predicted
+from calibrant.study.held_out import HeldOut
+from calibrant.study.planning import Network
+from calibrant.study.training.devices import tune_thread
+from calibrant.study.training.trainer import Failed
+from calibrant.tasks.steps import step
+from calibrant.tracking.record import Record
+
+
+@step
+def evaluate(
+    network: Network, predicted: Predicted | Failed, images: HeldOut
+) -> tuple[Findings, Record]:
+    if isinstance(predicted, Failed):
+        return Findings(network, predicted.reason), Record()
+    tune_thread()
+    try:
+        return evaluation.evaluate(network, predicted, images)
+    except CalibrantError as error:
+        return Findings(network, str(error)), Record()
