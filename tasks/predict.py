@@ -1,5 +1,8 @@
 """A kept network's predictions on the held-out images."""
 
+import numpy as np
+import polars as pl
+
 from calibrant.errors import CalibrantError
 from calibrant.study.cache import NetworkCache
 from calibrant.study.evaluation import Predicted, predictions
@@ -9,6 +12,9 @@ from calibrant.study.training.devices import tune_thread
 from calibrant.study.training.trainer import Failed
 from calibrant.tasks.steps import io_step
 from calibrant.tasks.train import Kept
+
+# polars sets up its link to NumPy on first use, and breaks if two threads do that at once.
+pl.Series(np.zeros(1))
 
 
 @io_step

@@ -9,7 +9,7 @@ import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import pytest
 from support import TINY, mlflow_runs
@@ -115,7 +115,7 @@ def test_a_missing_library_is_one_line_before_any_training(
 def refusing_server(refuse):
     """Answers as MLflow does, but with 403 to uploads if `refuse`. Yields its port and requests."""
     seen = []
-    run = {"info": {"run_id": "a" * 32, "artifact_uri": "mlflow-artifacts:/1/a"}}
+    run = {"info": {"run_id": uuid4().hex, "artifact_uri": "mlflow-artifacts:/1/a"}}
     answer = {"experiment": {"experiment_id": "1", "name": "calibrant"}, "run": run}
 
     class Handler(BaseHTTPRequestHandler):
@@ -127,7 +127,7 @@ def refusing_server(refuse):
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
-        do_GET = do_POST = do_PUT = do_PATCH = reply
+        do_GET = do_POST = do_PUT = reply
 
         def log_message(self, *arguments):
             pass
