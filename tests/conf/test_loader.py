@@ -107,7 +107,8 @@ def test_what_config_prints_loads_as_the_same(cli, tmp_path, name):
 
 
 def test_yaml_1_2(tmp_path):
-    text = "name: 2027-01-02\nfile: p.csv\ntolerance: 1e-2\ncolumns: {score: p, label: y, positive: true}"
+    text = "name: 2027-01-02\nfile: p.csv\ntolerance: 1e-2\n"
+    text += "columns: {score: p, label: y, positive: true}"
     (tmp_path / "a.yaml").write_text(text)
     job = load(["a.yaml"])
     assert (job.name, job.tolerance, job.columns.positive) == ("2027-01-02", 0.01, "true")

@@ -152,10 +152,11 @@ import calibrant.conf.loader, calibrant.flows.launch
 
 def settings():
     in_new_thread = []
-    (thread := threading.Thread(target=lambda: in_new_thread.append(torch.get_num_threads()))).start()
+    thread = threading.Thread(target=lambda: in_new_thread.append(torch.get_num_threads()))
+    thread.start()
     thread.join()
     cudnn = torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32
-    ours = {{k: v for k, v in os.environ.items() if k.lower().startswith(("mlflow", "prefect", "no_"))}}
+    ours = {{k: v for k, v in os.environ.items() if k.startswith(("MLFLOW", "PREFECT", "NO_"))}}
     collector = gc.isenabled(), gc.get_freeze_count()
     return collector, sys.getswitchinterval(), torch.get_num_threads(), in_new_thread, cudnn, ours
 

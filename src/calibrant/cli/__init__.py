@@ -1,5 +1,6 @@
 """The command line. Heavy libraries are imported inside each command, so that help is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -61,4 +62,8 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports and JSON make many objects that all last, so collecting often only costs time.
+    gc.set_threshold(100_000)
+    code = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter visits every object once more as it ends
+    sys.exit(code)

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-_EXACT = 2**53  # a float holds every whole number up to here
+EXACT = 2**53  # a float holds every whole number up to here
 _PLAIN_DECIMAL = r"^-?((0|[1-9]\d*)(\.0|\.\d*[1-9])?|[1-9](\.\d*[1-9])?e[-+]\d{1,3})$"
 
 
@@ -19,7 +19,7 @@ def column_of(name: str, cells: Sequence[Any]) -> pl.Series:
         cells = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
         return pl.Series(name, cells)
     largest = max((abs(c) for c in cells if type(c) is int), default=0) if int in kinds else 0
-    if kinds == {int, float} and largest <= _EXACT:
+    if kinds == {int, float} and largest <= EXACT:
         return pl.Series(name, cells, pl.Float64)
     if (
         len(kinds) == 1

@@ -1,7 +1,9 @@
 """JSON: an object a line, or a list of objects."""
 
+import io
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any, ClassVar
 
@@ -9,9 +11,19 @@ import polars as pl
 
 from calibrant.errors import InputError
 from calibrant.formats.base import Format, Wanted
-from calibrant.formats.cells import column_of
+from calibrant.formats.cells import EXACT, column_of
 from calibrant.formats.source import Source
 from calibrant.formats.table import Table
+
+
+def _is_exact(column: pl.Series) -> bool:
+    """Whether polars can have changed no cell to give the column one type."""
+    values = column.alias("")
+    if values.dtype == pl.List(pl.Float64):
+        values = values.list.eval(pl.element().abs()).list.max()
+    return not values.dtype.is_nested() and not (
+        values.dtype.is_float() and (values.abs() >= EXACT).any()
+    )
 
 
 class JsonLines(Format):
@@ -24,20 +36,26 @@ class JsonLines(Format):
         return bool(re.match(self.opening, source.start.translate(None, b"\0\xef\xbb\xbf\xfe\xff")))
 
     def read(self, source: Source, wanted: Wanted) -> Table:
-        text = source.text()
-        if not wanted.whole:
-            try:
-                return Table.of(source.name, self._frame(text.encode()), "record")
-            except pl.exceptions.PolarsError:
-                pass  # polars is the faster, but refuses Python's NaN and mixed columns
+        data, frame = source.text().encode(), None
+        with suppress(pl.exceptions.PolarsError):  # it is fast, but refuses NaN and mixed columns
+            frame = self._frame(data)
+        if frame is None or (wanted.whole and not all(map(_is_exact, frame))):
+            frame = self._exact_frame(data.decode(), source, wanted)
+        table = Table.of(source.name, frame, "record")
+        return replace(table, records=self._texts(data)) if wanted.whole else table
+
+    def _texts(self, data: bytes) -> pl.Series:
+        lines = pl.read_lines(data).to_series()
+        return lines.filter(lines.str.contains("{", literal=True))
+
+    def _exact_frame(self, text: str, source: Source, wanted: Wanted) -> pl.DataFrame:
         records = self._records(text, source)
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise InputError(f"{source.name}, record {number:,}: this is not a JSON object.")
         keys = list(dict.fromkeys(key for record in records for key in record))
         columns = [column_of(k, [r.get(k) for r in records]) for k in wanted.among(keys, source)]
-        frame = pl.DataFrame({column.name: column for column in columns})
-        return replace(Table.of(source.name, frame, "record"), records=records)
+        return pl.DataFrame({column.name: column for column in columns})
 
     def _frame(self, data: bytes) -> pl.DataFrame:
         return pl.read_ndjson(data, infer_schema_length=None)
@@ -53,21 +71,28 @@ class JsonLines(Format):
                 raise InputError(f"{place}: this is not one JSON object.") from error
         return records
 
-    def _lines(self, table: Table) -> bytes:
+    def write(self, table: Table, file: IO[bytes], suffix: str) -> None:
         if table.records is not None:  # as they were read: a key may be absent, or of any type
-            added = table.frame[:, len(table.header) :].iter_rows(named=True)
-            records = (old | new for old, new in zip(table.records, added, strict=False))
-            return "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records).encode()
+            added = table.frame[:, len(table.header) :].with_columns(
+                table.records.head(table.frame.height).alias("")
+            )
+            start = pl.last().str.strip_chars().str.strip_suffix("}").str.strip_chars_end()
+            comma = pl.when(start == "{").then(pl.lit("")).otherwise(pl.lit(","))
+            end = (
+                pl.struct(pl.selectors.all() - pl.selectors.last())
+                .struct.json_encode()
+                .str.slice(1)
+            )
+            lines = added.lazy().select(pl.concat_str(start, comma, end))
+            lines.sink_csv(file, include_header=False, quote_style="never")
+            return
         for name in table.frame.columns:
             column = table.get(name)
             if column.dtype == pl.Binary or (
                 column.dtype.is_float() and column.is_infinite().any()
             ):
                 raise ValueError(f'JSON cannot hold the values of the column "{name}"')
-        return table.frame.write_ndjson().encode()
-
-    def write(self, table: Table, file: IO[bytes], suffix: str) -> None:
-        file.write(self._lines(table))
+        table.frame.write_ndjson(file)
 
 
 class JsonList(JsonLines):
@@ -81,5 +106,9 @@ class JsonList(JsonLines):
     def _records(self, text: str, source: Source) -> list[Any]:
         return json.loads(text)
 
+    def _texts(self, data: bytes) -> pl.Series:
+        return pl.Series([json.dumps(record, ensure_ascii=False) for record in json.loads(data)])
+
     def write(self, table: Table, file: IO[bytes], suffix: str) -> None:
-        file.write(b"[" + self._lines(table).rstrip().replace(b"\n", b",\n") + b"]\n")
+        super().write(table, lines := io.BytesIO(), suffix)
+        file.write(b"[" + lines.getvalue().rstrip().replace(b"\n", b",\n") + b"]\n")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 import polars as pl
@@ -33,8 +33,8 @@ class Table:
     separator: str | None = None
     titles: Sequence[str] = ()
     """The header as it was written, with its padding, if that may differ from `header`."""
-    records: list[dict[str, Any]] | None = None
-    """JSON's objects as they were read, so that they can be written back unchanged."""
+    records: pl.Series | None = None
+    """The text of each JSON object, so that they can be written back unchanged."""
     numeric: Collection[str] = ()
     """The columns that are known to hold numbers, however those are written."""
     decimal_comma: bool = False

@@ -16,7 +16,7 @@ from calibrant.files import write_text
 
 VERSION = 1
 MANIFEST = "calibrant.json"
-SEEDED = ("alembic_version", "workspaces", "work_pool", "work_queue")
+SEEDED = ("alembic_version", "workspaces", "configuration", "work_pool", "work_queue")
 """The tables that MLflow and Prefect fill while they make a database."""
 
 
