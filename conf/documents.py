@@ -13,16 +13,28 @@ from calibrant.errors import InputError, shorten
 MOST_PARTS = 400_000  # aliases can make a short file expand without end
 
 
-class _DatesAsText(SafeConstructor):
-    """Dates are no part of YAML 1.2, and 2027-01-02 may be a file's name."""
+class _KeepsText(SafeConstructor):
+    """A value stays as it was written, unless it is plainly a number. The schema types the rest.
+
+    007, 1.10, 1_2, true and 2027-01-02 may each be the name of a class, a column or a sheet.
+    """
+
+    def number(self, node: Any) -> Any:
+        is_float = node.tag.endswith("float")
+        value = self.construct_yaml_float(node) if is_float else self.construct_yaml_int(node)
+        has_exponent = is_float and "e" in node.value.lower()
+        return value if str(value) == node.value or has_exponent else node.value
 
 
-_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+for _tag in ("int", "float"):
+    _KeepsText.add_constructor(f"tag:yaml.org,2002:{_tag}", _KeepsText.number)
+for _tag in ("bool", "timestamp", "value"):
+    _KeepsText.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor, yaml.default_flow_style, yaml.width = _DatesAsText, False, 4_096
+    yaml.Constructor, yaml.default_flow_style, yaml.width = _KeepsText, False, 4_096
     yaml.representer.sort_base_mapping_type_on_output = False
     return yaml
 

@@ -21,6 +21,7 @@ from calibrant.conf.recipe import (
     VariantName,
 )
 from calibrant.data.columns import ScoreColumns
+from calibrant.data.options import BOUNDS
 
 if TYPE_CHECKING:
     from calibrant.analyses.gates import Gate
@@ -115,6 +116,11 @@ class Study(Recipe, Named):
         return bool(self.sweep or self.points)
 
     @property
+    def axes(self) -> list[str]:
+        """The swept keys, if the points form a grid."""
+        return [] if self.points else list(self.sweep)
+
+    @property
     def test_data(self) -> Data:
         return Data(**self.data.model_dump() | self.test.model_dump(exclude_none=True))
 
@@ -172,20 +178,12 @@ class AnalysisJob(Named):
     def gate_names(self) -> list[str]:
         return list(self.analysis.result_type().FIGURES)
 
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _flags_as_text(cls, columns: Any) -> Any:
-        """A class may be named true."""
-        if not isinstance(columns, dict):
-            return columns
-        return {k: str(v).lower() if isinstance(v, bool) else v for k, v in columns.items()}
-
 
 def _job_for(analysis: type[Analysis]) -> type[AnalysisJob]:
     settings: dict[str, Any] = {"kind": (Literal[analysis.kind], analysis.kind)}
     settings |= dict.fromkeys(analysis.inputs, str)
     for entry in fields(analysis):
-        bounds = {k: v for k, v in entry.metadata.items() if k in ("ge", "le", "gt", "lt")}
+        bounds = {k: v for k, v in entry.metadata.items() if k in BOUNDS}
         default = ... if entry.default is MISSING else entry.default
         settings[entry.name] = (
             entry.type,

@@ -1,6 +1,5 @@
 """The start that all flows share."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -49,6 +48,5 @@ def tracking(options: Options) -> Iterator[Tracker]:
 def schedule_of(options: Options, tracker: Tracker) -> Schedule | None:
     if not options.schedule:
         return None
-    # A deployment of format version 1 names no owner, and its runs may be on any of a pool's hosts.
-    owner = options.owner or hashlib.sha256(bytes(tracker.store.root)).hexdigest()[:8]
+    owner = options.owner or tracker.store.identity  # a deployment of format version 1 names none
     return Schedule(options.schedule, owner, continues_unowned=tracker.is_own or not options.owner)

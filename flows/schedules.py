@@ -1,6 +1,8 @@
 """Schedules, as Prefect deployments on a work pool. Prefect's database keeps them."""
 
 import asyncio
+import hashlib
+import socket
 import time
 from contextlib import suppress
 from contextvars import copy_context
@@ -53,9 +55,14 @@ def timetable(
         ) from None
 
 
+def _pool_name(store: Store) -> str:
+    place = hashlib.sha256(f"{socket.gethostname()} {store.root}".encode()).hexdigest()[:8]
+    return f"{TAG}-{place}" if is_shared() else TAG
+
+
 def own_pool(store: Store) -> str:
     """The process pool that `calibrant schedule` serves. On a shared server, each store has one."""
-    name = f"{TAG}-{store.identity}" if is_shared() else TAG
+    name = _pool_name(store)
     template = ProcessWorker.get_default_base_job_template()
     with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
         client.create_work_pool(
@@ -81,8 +88,11 @@ def add(
             raise InputError(
                 f'There is no work pool "{pool}". Create it first: prefect work-pool create'
             ) from None
-        if old := _deployments(store).get(name):
+        owner = store.identity
+        if old := _deployments(store, pool).get(name):
             client.delete_deployment(old.id)
+            if options.store:  # its history goes on, whichever machine replaces it
+                owner = old.parameters.get("options", {}).get("owner") or owner
         with suppress(ObjectNotFound):
             client.read_deployment_by_name(f"{flow.name}/{name}")
             name += (
@@ -96,7 +106,7 @@ def add(
             entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
             parameters={
                 "config": anchored(config).model_dump(mode="json"),
-                "options": options.model_dump(mode="json") | {"owner": store.identity},
+                "options": options.model_dump(mode="json") | {"owner": owner},
             },
             parameter_openapi_schema=parameter_schema(flow.fn).model_dump_for_openapi(),
             schedules=[DeploymentScheduleCreate(schedule=when)],
@@ -105,8 +115,11 @@ def add(
         )
 
 
-def _deployments(store: Store) -> dict[str, Any]:
-    """The store's own, by the schedule's name."""
+def _deployments(store: Store, pool: str | None = None) -> dict[str, Any]:
+    """The store's own, by the schedule's name.
+
+    A pool's workers find a store by its path, so there the path is the store, whoever deployed it.
+    """
     tagged, found = DeploymentFilter(tags=DeploymentFilterTags(all_=[TAG])), list[Any]()
     with get_client(sync_client=True) as client:
         while more := client.read_deployments(deployment_filter=tagged, offset=len(found)):
@@ -114,12 +127,19 @@ def _deployments(store: Store) -> dict[str, Any]:
     ours = {}
     for deployment in found:
         options = deployment.parameters.get("options") or {}
-        if owner := options.get("owner"):
-            is_ours = owner == store.identity
-        else:  # format version 1
-            in_our_pool = deployment.work_pool_name == f"{TAG}-{store.identity}"
-            is_ours = in_our_pool or options.get("store") == str(store.root)
-        if is_ours or not is_shared():
+        is_pooled = options.get("store") == str(store.root) and pool in (
+            None,
+            deployment.work_pool_name,
+        )
+        is_first_version = not options.get("owner") and deployment.work_pool_name == _pool_name(
+            store
+        )
+        if (
+            options.get("owner") == store.identity
+            or is_pooled
+            or is_first_version
+            or not is_shared()
+        ):
             ours[options.get("schedule") or deployment.name] = deployment
     return ours
 

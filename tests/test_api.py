@@ -2,8 +2,11 @@
 
 import doctest
 import pydoc
+import re
+from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from pytest import approx
@@ -11,6 +14,8 @@ from support import sample
 
 import calibrant
 from calibrant import GateError, InputError, api
+from calibrant.analyses import ANALYSES
+from calibrant.data.columns import ScoreColumns
 
 COLUMNS = ["--score", "p", "--label", "y"]
 
@@ -106,3 +111,21 @@ def test_mistakes_are_named(call, message):
     frame = pl.DataFrame({"p": [0.2, 0.7], "y": [0, 1]})
     with pytest.raises(InputError, match=message):
         call(frame, calibrant.read(frame, score="p", label="y"))
+
+
+@pytest.mark.parametrize("analysis", ANALYSES)
+def test_help_lists_every_option(cli, analysis):
+    shown = cli(analysis.kind, "--help").out
+    own = [entry.name for entry in fields(analysis) if entry.name != "intervals"]
+    for name in [*own, *(entry.name for entry in fields(ScoreColumns)), "fail_if", "track", "json"]:
+        assert re.search(rf"│ \*? *--{name.replace('_', '-')}\b", shown), name
+
+
+def test_a_pandas_frame_with_an_index_and_odd_columns():
+    y, p = sample(200)
+    odd = {"band": pd.cut(p, [0, 0.5, 1]), "mixed": ["a", 1] * 100, "key": range(200)}
+    frame = pd.DataFrame({"p": p, "y": y} | odd).set_index("key")
+    rows = calibrant.read(frame, score="p", label="y", group="key", by="band")
+    assert set(rows.slices[1]) == {"(0.0, 0.5]", "(0.5, 1.0]"}
+    written = calibrant.apply(calibrant.calibrate(rows).calibrator, frame, score=["p"])
+    assert written.columns == ["key", "p", "y", "band", "mixed", "calibrated"]

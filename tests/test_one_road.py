@@ -12,6 +12,8 @@ from scipy.special import expit, softmax
 import calibrant
 from calibrant.conf.loader import load
 from calibrant.flows.launch import run
+from calibrant.formats.source import Source
+from calibrant.formats.tables import FORMATS, detect
 
 WHERE = ("run_id", "tracking_uri", "report", "model_uri")
 
@@ -83,7 +85,7 @@ def test_every_door_gives_the_same_result(cli, prefect, analysis, options, kind,
     expected = function(**arrays, **options).to_dict()
 
     sources = [frame, frame.lazy(), frame.to_pandas(), *files_of(frame)]
-    assert len(sources) == 15
+    assert {detect(Source(str(path))) for path in sources[3:]} == set(FORMATS)
     for source in sources:
         rows = calibrant.read(source, **columns, **sliced)
         assert function(rows, **options).to_dict() == expected, source

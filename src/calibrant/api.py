@@ -58,8 +58,7 @@ def read(source: Source, **columns: Any) -> Dataset:
         if name not in known:
             raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
         if value is not None and known[name] == "str | None":
-            several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-            columns[name] = ",".join(map(str, value)) if several else str(value)
+            columns[name] = _as_typed(value)
     options = Columns(**columns)
     if options.match is not None:
         check_choice(options.match, Match, "match")
@@ -75,6 +74,12 @@ read.__doc__ = (read.__doc__ or "").rstrip() + "".join(
     )
     for e in fields(Columns)
 )
+
+
+def _as_typed(value: Any) -> str:
+    """An option's value as the command line has it."""
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return ",".join(map(str, value)) if several else str(value)
 
 
 def _dataset(
@@ -304,7 +309,7 @@ def apply(
     source: Source,
     *,
     out: "str | os.PathLike[str] | None" = None,
-    score: str | None = None,
+    score: str | Sequence[str] | None = None,
     sheet: str | None = None,
     keep_missing: bool = False,
     overwrite: bool = False,
@@ -325,8 +330,11 @@ def apply(
         and each class gets a column too. COCO results give only their new scores, and `out` gets
         the whole results with those in place.
     """
-    if not isinstance(calibrator, calibrators.Calibrator):
+    if isinstance(calibrator, str | os.PathLike):
         calibrator = calibrators.load(Path(calibrator))
+    if not isinstance(calibrator, calibrators.Calibrator):
+        raise InputError("Give a fitted calibrator, such as result.calibrator, or its file's path.")
+    score = None if score is None else _as_typed(score)
     options = {"keep_missing": keep_missing, "overwrite": overwrite}
     target = None if out is None else Path(out)
     return rescore(calibrator, source, target, score=score, sheet=sheet, **options)

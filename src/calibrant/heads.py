@@ -20,6 +20,9 @@ from calibrant.files import check_output, replacing
 if TYPE_CHECKING:
     import polars as pl
 
+_IDS, _LABELS = "image|group|frame|(.*_)?id", "labels?|targets?|y|y_true"
+_SCORES, _OUTCOMES = "logit|prob|score", "err|dist|visib|present|correct|right|label|target"
+
 
 def present_target(logit: Tensor) -> Tensor:
     """Always 1. The head learns "a label was here", and says nothing about being right."""
@@ -96,8 +99,8 @@ class Collector:
     - Keypoints: `add(logit=[n, k], error=[n, k], image=[n])` gives n × k rows, and narrower
       columns repeat, so that each keypoint has its image.
 
-    A last axis is taken for classes when only the scores have it, and the batch holds more than
-    the scores and ids (`image`, `group`, `frame`, `id`, or a name that ends in `_id`).
+    A last axis is taken for classes when the scores have it and the label does not. So give labels
+    as class numbers: with one-hot labels, each class becomes a yes-or-no row of its own.
     """
 
     def __init__(self) -> None:
@@ -108,6 +111,7 @@ class Collector:
         if self._batches and columns.keys() != self._batches[0].keys():
             raise InputError(f"Every batch needs the same columns: {', '.join(self._batches[0])}.")
         arrays = {name: _on_host(values) for name, values in columns.items()}
+        arrays = {n: a[:, 0] if a.shape[1:] == (1,) else a for n, a in arrays.items()}
         by_class = _class_scores(arrays)
         plain = {n: a[..., 0] if n in by_class else a for n, a in arrays.items()}
         depth = max(array.ndim for array in plain.values())
@@ -143,13 +147,12 @@ class Collector:
 def _class_scores(arrays: dict[str, Any]) -> set[str]:
     """The columns whose last axis runs over classes."""
     depth = max(array.ndim for array in arrays.values())
-    widest = {name for name, array in arrays.items() if array.ndim == depth}
-    only_scores = len(widest) == 1 or all(re.search("logit|prob|score", name) for name in widest)
-    labels = [
-        n for n in arrays.keys() - widest if not re.fullmatch(r"image|group|frame|(.*_)?id", n)
-    ]
-    has_classes = depth > 1 and all(arrays[name].shape[-1] > 1 for name in widest)
-    return widest if has_classes and only_scores and labels else set()
+    widest = {name for name, array in arrays.items() if array.ndim == depth > 1}
+    others = {name for name in arrays.keys() - widest if not re.fullmatch(_IDS, name)}
+    only_scores = len(widest) == 1 or all(re.search(_SCORES, name) for name in widest)
+    has_label = any(re.fullmatch(_LABELS, name) for name in others)
+    has_outcomes = any(re.search(_OUTCOMES, name) for name in widest)
+    return widest if (only_scores and others) or (has_label and not has_outcomes) else set()
 
 
 def _on_host(values: Any) -> Any:

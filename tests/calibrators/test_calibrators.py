@@ -13,9 +13,9 @@ from sklearn.model_selection import cross_val_predict
 from support import ROOT, class_sample, sample
 
 from calibrant import InputError, metrics
-from calibrant.calibrators import Beta, Isotonic, Platt, Temperature, TemperatureBias, load
+from calibrant.calibrators import METHODS, Beta, Isotonic, Platt, Temperature, TemperatureBias, load
 
-BINARY = [Temperature, Platt, Beta, Isotonic]
+BINARY = [kind for name, kind in METHODS.items() if kind.binary and name != "none"]
 Y, P = sample(4_000, 2)
 
 

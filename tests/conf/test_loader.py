@@ -106,9 +106,10 @@ def test_what_config_prints_loads_as_the_same(cli, tmp_path, name):
     assert cli("presets", "--json").json[name] == load(["again.yaml"]).description != ""
 
 
-def test_yaml_1_2(tmp_path):
-    text = "name: 2027-01-02\nfile: p.csv\ntolerance: 1e-2\n"
-    text += "columns: {score: p, label: y, positive: true}"
+@pytest.mark.parametrize("word", ["007", "1.10", "1_2", "0x1F", "True", "2027-01-02", "3", "="])
+def test_a_name_stays_as_it_was_written_and_a_number_is_a_number(tmp_path, word):
+    text = f"file: p.csv\ntolerance: 1e-2\nbins: 015\ncolumns: {{positive: {word}, overlap: .50}}"
     (tmp_path / "a.yaml").write_text(text)
-    job = load(["a.yaml"])
-    assert (job.name, job.tolerance, job.columns.positive) == ("2027-01-02", 0.01, "true")
+    job = load(["a.yaml", f"by={word}"])
+    assert (job.columns.positive, job.by) == (word, word)
+    assert (job.tolerance, job.bins, job.columns.overlap) == (0.01, 15, 0.5)

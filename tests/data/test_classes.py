@@ -41,6 +41,7 @@ def test_one_hot_labels_in_another_order():
         (pl.Series(NAMES[Y], dtype=pl.Categorical), FRAME[:, ::-1].to_pandas()),
         (Y, pl.DataFrame(P[:, [2, 0, 1]], ["p_2", "p_0", "p_1"])),
         (Y + 1, pd.DataFrame(P, columns=[1, 2, 3])),
+        (Y, pl.DataFrame(P[:, ::-1], [f"class{k}_prob" for k in "210"])),
         (Y, pd.DataFrame(P)),
         (Y, pl.DataFrame(P)),
         ([f"class_{name}" for name in NAMES[Y]], FRAME.rename(lambda n: f"p_class{n[1:]}")),
@@ -111,3 +112,24 @@ def test_words_that_are_classes_stay_so_and_several_negatives_are_listed():
     assert outcomes("y,g,p\nNN,NN,.9\n.,.,.1", predicted="g") == [1, 1]
     found = calibrant.audit(["severe", "none", "mild", "none"], [0.5] * 4, positive="severe")
     assert found.notes[0] == "Counted as negative: mild (1 row), none (2 rows)."
+
+
+def test_names_are_never_overridden_by_position():
+    assert calibrant.audit(NAMES[Y], FRAME[:, [1, 2, 0]], classes=NAMES).metrics["ece"] == approx(
+        ECE
+    )
+    assert (
+        metrics.accuracy([True, False], pl.DataFrame({"p_pos": [0.9, 0.2], "p_neg": [0.1, 0.8]}))
+        == 1
+    )
+    with pytest.raises(InputError, match="the score columns give"):
+        calibrant.audit(Y, pl.DataFrame(P, ["p_other", "p_1", "p_0"]))
+
+
+@pytest.mark.parametrize("word", ["None", "NA"])
+def test_a_marker_that_has_a_score_or_is_the_positive_class_is_a_class(word):
+    labels = np.array([word, "Mild", "Severe"])[Y]
+    frame = pl.DataFrame(P, [f"p_{word.lower()}", "p_mild", "p_severe"]).with_columns(y=labels)
+    rows = calibrant.read(frame, score="p_*", label="y", drop_missing=True)
+    assert calibrant.audit(rows).metrics["ece"] == approx(ECE)
+    assert outcomes(f"y,p\n{word},.9\nEU,.1\nAS,.1", positive=word) == [1, 0, 0]

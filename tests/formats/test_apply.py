@@ -156,6 +156,8 @@ def test_a_stray_quote_costs_no_other_cell_its_spaces_and_repeated_headers_stay(
         ("audit --report", "x.pdf", None),
         ("audit --report", "notes", "my notes"),
         ("apply --out", "annotations.json", '{"images": []}'),
+        ("apply --out", "results.json", '[{"image_id": 1}]'),
+        ("apply --out", "notes.txt", "Dear diary, today"),
         ("apply --out", "misnamed.csv", "PAR1"),
     ],
 )
@@ -206,6 +208,8 @@ def test_advice_refits_on_the_original_score_and_names_no_file_that_exists(cli, 
         assert "refit on the original" in out
         return [shlex.split(line) for line in out.splitlines() if "calibrant calibrate" in line]
 
+    by_hand = cli("calibrate", name, "--score", "calibrated", "--label", "y", "--out", "cal.json")
+    assert by_hand.code == 2 and "must not replace it" in by_hand.err
     [command] = advice()
     assert cli(*command[1:]).code == 0 and Path("cal.json").read_text() == deployed
     refitted = calibrant.calibrators.load(command[-1])

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 from urllib.request import proxy_bypass_environment
@@ -43,7 +44,7 @@ def test_loopback_is_never_reached_through_a_proxy(monkeypatch):
         ("postgresql://host/db?password=secret", "postgresql://host/db?password=***", None),
         ("https://me:s@cret@host/path", "https://host/path", "s@cret"),
         ("http://secret@host", "http://host", None),
-        ("https://hub/user/me@work/proxy", "https://hub/user/me@work/proxy", None),
+        ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db", None),
     ],
 )
 def test_credentials_are_taken_out_of_a_uri(uri, shown, password):
@@ -52,8 +53,16 @@ def test_credentials_are_taken_out_of_a_uri(uri, shown, password):
     assert "ret" not in repr(address) + address.scrub(f"Cannot reach {address.uri}")
 
 
-@pytest.mark.parametrize("password", ["sec/ret", "sec#ret", "sec?ret", "s@ec/ret"])
+@pytest.mark.parametrize("password", ["sec/ret", "sec#ret", "sec?ret", "s@ec/ret", "2024/sec"])
 def test_a_password_that_cannot_be_told_from_the_path_is_refused_unprinted(password):
     with pytest.raises(InputError, match="%2F") as caught:
         addresses.parse(f"http://me:{password}@host", "URI")
     assert "sec" not in str(caught.value)
+
+
+def test_a_store_keeps_its_identity_when_moved_and_a_copy_gets_its_own(tmp_path):
+    first = Store(tmp_path / "a").identity
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert Store(tmp_path / "b").identity == first
+    shutil.copytree(tmp_path / "b", tmp_path / "c")
+    assert Store(tmp_path / "c").identity != first == Store(tmp_path / "b").identity

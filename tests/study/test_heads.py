@@ -70,6 +70,10 @@ def test_the_collector_keeps_class_logits_together():
     )
     assert found.metrics == calibrant.audit(y, z, scale="logit").metrics
 
+    more = heads.Collector()
+    more.add(logit=z, teacher=z, y=y[:, None])
+    assert more.table().shape == (600, 3)
+
     keypoints = heads.Collector()
     keypoints.add(logit=torch.zeros(2, 3), image=[7, 8])
     assert keypoints.table()["image"].to_list() == [7, 7, 7, 8, 8, 8]

@@ -18,7 +18,8 @@ from calibrant.study.training.variants import OPTIONAL, VARIANTS
 
 PLAIN_CPU = Hardware(gpus=0, cpus=1, gpu_bfloat16=False, cpu_bfloat16=False)
 OWN = """
-import numpy, key_helper
+import importlib, numpy
+importlib.import_module('key_helper')
 from calibrant.examples import digits
 network = digits.network
 def images(count, rng, split):
@@ -87,7 +88,7 @@ def test_your_own_code_and_data(tmp_path, monkeypatch):
     keys = [key(*study)]
 
     __import__("key_other")
-    Path("key_helper.py").write_text("SCALE = 1  # as before")
+    Path("key_helper.py").write_text("from pprint import pprint\nSCALE = 1  # as before")
     assert "key_other" in sys.modules and key(*study) == keys[0]
 
     np.save("offset.npy", 0.5)

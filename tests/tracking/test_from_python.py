@@ -31,6 +31,7 @@ with mlflow.start_run() as run:
     mlflow.log_param("seed", 42)
     mlflow.log_text("my own", "report.html")
     assert [result.log(), result.log(step=1), result.log(prefix="val")] == [run.info.run_id] * 3
+    calibrant.calibrate([1, 0, 1, 1] * 50, [0.9, 0.8, 0.7, 0.6] * 50).log()
     assert mlflow.active_run().info.run_id == run.info.run_id
 assert result.log() != run.info.run_id and mlflow.active_run() is None
 assert dict(os.environ) == before
@@ -44,7 +45,7 @@ def test_a_result_goes_into_the_users_run_and_replaces_nothing(shell, tmp_path):
     assert new.info.experiment_id == own.info.experiment_id and new.info.status == "FINISHED"
     metrics = own.data.metrics
     assert metrics["ece"] == metrics["val/ece"] == new.data.metrics["ece"] == approx(0.4)
-    assert (metrics["accuracy"], metrics["calibrant/accuracy"]) == (0.123, 0.75)
+    assert (metrics["accuracy"], metrics["calibrant/audit/accuracy"]) == (0.123, 0.75)
     assert own.data.params == {"seed": "42"}
     folder = Path(own.info.artifact_uri.removeprefix("file://"))
     assert (folder / "report.html").read_text() == "my own"
@@ -52,6 +53,7 @@ def test_a_result_goes_into_the_users_run_and_replaces_nothing(shell, tmp_path):
         "audit",
         "audit-2",
         "val",
+        "calibrate",
     }
 
 

@@ -113,7 +113,7 @@ def test_a_missing_library_is_one_line_before_any_training(
 
 @contextmanager
 def refusing_server(refuse):
-    """Answers as MLflow does, but with 403 to uploads if `refuse`. Yields its port and requests."""
+    """Answers as MLflow does, but with 403 to the method `refuse`. Yields its port and requests."""
     seen = []
     run = {"info": {"run_id": uuid4().hex, "artifact_uri": "mlflow-artifacts:/1/a"}}
     answer = {"experiment": {"experiment_id": "1", "name": "calibrant"}, "run": run}
@@ -122,7 +122,7 @@ def refusing_server(refuse):
         def reply(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             seen.append((self.headers.get("Authorization"), body))
-            self.send_response(403 if refuse and self.command == "PUT" else 200)
+            self.send_response(403 if self.command == refuse else 200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
@@ -141,7 +141,7 @@ def refusing_server(refuse):
 def test_a_password_is_sent_and_appears_nowhere_after_a_refused_upload(
     audit, prefect, store, monkeypatch
 ):
-    with refusing_server(True) as (port, seen):
+    with refusing_server("PUT") as (port, seen):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hun^t@er%2f2x@127.0.0.1:{port}")
         ran = audit()
     assert ran.code == 1 and "403" in ran.err
@@ -158,8 +158,19 @@ def test_a_password_is_sent_and_appears_nowhere_after_a_refused_upload(
 
 
 def test_a_token_is_sent_and_not_printed(audit, monkeypatch):
-    with refusing_server(False) as (port, seen):
+    with refusing_server(None) as (port, seen):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://t0ken@127.0.0.1:{port}")
         ran = audit()
     assert ran.json["tracking_uri"] == f"http://127.0.0.1:{port}" and "t0ken" not in ran.out
     assert {header for header, _ in seen} == {"Bearer t0ken"}
+
+
+def test_a_registry_gets_its_own_password_and_a_refusal_is_not_retried(
+    cli, preds, store, monkeypatch
+):
+    with refusing_server("POST") as (port, seen):
+        monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"http://me:hun@ter2@127.0.0.1:{port}")
+        ran = cli("calibrate", preds(), "--score", "p", "--label", "y", "--register", "mended")
+    assert ran.code == 1 and "ter2" not in ran.err
+    assert [header for header, _ in seen] == ["Basic " + base64.b64encode(b"me:hun@ter2").decode()]
+    assert len(list(store.rglob("MLmodel"))) == 1

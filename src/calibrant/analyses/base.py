@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from calibrant import limits
 from calibrant.data.columns import Columns, ScoreColumns
-from calibrant.data.options import given, option
+from calibrant.data.options import check_bounds, given, option
 from calibrant.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,6 +35,9 @@ class Analysis:
     """The command's name, and the `kind` in a YAML file."""
     inputs: ClassVar[tuple[str, ...]] = ("file",)
     """The names of the files that it reads."""
+
+    def __post_init__(self) -> None:
+        check_bounds(self)
 
     def run(self, *datasets: "Dataset") -> "Result":
         """Import the heavy libraries inside it, so that `--help` stays instant."""

@@ -46,7 +46,7 @@ class Outcome:
                     readable[CHANGE + name] = now - last[key]
             reasons = gates.tripped(conditions, readable)
             tripped += [f"{reason} at {point}" if point else reason for reason in reasons]
-        return cls(result, tripped, getattr(result, "failures", ()), changes)
+        return cls(result, tripped, result.failures, changes)
 
     @property
     def document(self) -> dict[str, Any]:

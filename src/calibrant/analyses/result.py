@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Mapping
 from dataclasses import field, fields
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -28,7 +29,7 @@ def hidden() -> Any:
 
 
 def is_number(value: Figure) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 class Result:
@@ -41,6 +42,11 @@ class Result:
     def page(self) -> Page:
         """What the terminal and the report show."""
         raise NotImplementedError
+
+    @property
+    def failures(self) -> list[str]:
+        """Why each part of the work failed, if others went on without it."""
+        return []
 
     @property
     def main_figures(self) -> Mapping[str, float]:
@@ -99,8 +105,12 @@ class Result:
 
         A condition reads like "ece>0.05" or "verdict!=calibrated". `figures()` has the names.
         """
-        figures = self.figures()
-        gates.enforce(gates.tripped(gates.parse(conditions, figures), figures))
+        if not all(isinstance(condition, str) for condition in conditions):
+            raise InputError(
+                'Give each condition as text of its own: check("ece>0.1", "auroc<0.7").'
+            )
+        for figures in self.figures_by_point().values():
+            gates.enforce(gates.tripped(gates.parse(conditions, figures), figures))
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw one of the report's plots, by default the first, and return its axes."""
@@ -143,7 +153,7 @@ class Result:
         """Log the figures, plots and report to MLflow, and return the run's id.
 
         They go into your active run, which stays open, and nothing of yours in it is replaced:
-        files go under `calibrant/`, as does a metric whose name you already use. With no active
+        files go under `calibrant/`, as does a metric whose name is already in use. With no active
         run they go into a new one, at the tracking URI that you set, or else in Calibrant's store.
 
         Args:

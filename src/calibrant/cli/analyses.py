@@ -29,7 +29,7 @@ def _keyword(name: str, kind: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def _flags(options: Any, group: str | None = None) -> Iterator[inspect.Parameter]:
+def _flags(options: Any, group: str = "Options") -> Iterator[inspect.Parameter]:
     for entry in fields(options):
         if is_dataclass(entry.type):
             yield from _flags(entry.type, entry.metadata["help"])

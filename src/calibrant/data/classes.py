@@ -58,11 +58,11 @@ def _readings(columns: Sequence[str]) -> list[list[str]]:
     """
     prefix = commonprefix([name.lower() for name in columns])
     starts = [0] + [i + 1 for i, mark in enumerate(prefix) if mark in _SEPARATORS]
-    digits = len(prefix.rstrip("0123456789"))
-    if all(name[digits:].isdigit() for name in columns):
-        starts.append(digits)
     ending = commonprefix([name[starts[-1] :][::-1].lower() for name in columns])
     end = max(map(ending.rfind, _SEPARATORS)) + 1
+    digits = len(prefix.rstrip("0123456789"))
+    if all(name[digits : len(name) - end].isdigit() for name in columns):
+        starts.append(digits)
     cuts = dict.fromkeys((start, stop) for start in reversed(starts) for stop in (end, 0))
     return [[name[start : len(name) - stop] for name in columns] for start, stop in cuts]
 
@@ -79,11 +79,14 @@ def find_classes(
 ) -> tuple[dict[str, int], bool] | None:
     """Each class's place among the score columns, and whether that goes by position, not name.
 
-    Numbers from 0 are positions, unless the columns are themselves named by numbers.
+    Numbers from 0 are positions, unless a column is named by another number than its place.
     """
     positions = [str(place) for place in range(len(columns))]
     readings = _readings(columns)
-    if not all(name.isdigit() for name in readings[0]):
+    parts = [name.lower() for name in readings[0]]
+    if sorted(parts) in (["neg", "pos"], ["negative", "positive"]):
+        readings.append([str(int(part.startswith("pos"))) for part in parts])
+    elif all(part == str(place) for place, part in enumerate(parts) if part.isdigit()):
         readings.append(positions)
     for reading in readings:
         for fold in (str, loosely):

@@ -47,11 +47,21 @@ class Labels(NamedTuple):
         Among words, "none" is a class, and so is "None" or "-" as the only other answer.
         """
         found = {spelling for spelling in self.spellings if spelling.lower() in MARKERS}
-        real = set(self.spellings) - found
-        if all(NUMBER.fullmatch(loosely(spelling)) for spelling in real) and real:
-            return found
-        classes = {"none", "NONE", *known, *(("None", "-") if len(real) < 2 else ())}
-        return {marker for marker in found if marker.lower() in EMPTY or marker not in classes}
+        classes = {name.lower() for name in known if name}
+        missing = {marker for marker in found if marker.lower() not in classes}
+        if self._are_numbers():
+            return missing
+        words = {"none", "NONE", *(("None", "-") if len(self.spellings) - len(found) < 2 else ())}
+        return missing - words
+
+    def _are_numbers(self) -> bool:
+        real = [spelling for spelling in self.spellings if spelling.lower() not in MARKERS]
+        return bool(real) and all(NUMBER.fullmatch(loosely(spelling)) for spelling in real)
+
+    def as_classes(self) -> list[str]:
+        """The classes among a model's predictions. Among words, "." may be one, but not "NA"."""
+        absent = MARKERS if self._are_numbers() else EMPTY
+        return [spelling for spelling in self.spellings if spelling.lower() not in absent]
 
     def require_all(self, known: Collection[str], where: Locator, role: str = "label") -> None:
         if not (markers := self.markers(known)):
@@ -88,8 +98,8 @@ def is_positive(labels: Labels, positive: object, where: Locator) -> tuple[Array
 
 def is_right(labels: Labels, predicted: Labels, where: Locator) -> Array:
     """Whether each predicted class is the true one."""
-    labels.require_all(predicted.spellings, where)
-    predicted.require_all(predicted.spellings, where, "predicted")
+    labels.require_all(predicted.as_classes(), where)
+    predicted.require_all(predicted.as_classes(), where, "predicted")
     names = class_names(labels.spellings, predicted.spellings)
     ours, theirs = ([names[s] for s in column.spellings] for column in (labels, predicted))
     loose = set(map(loosely, ours))

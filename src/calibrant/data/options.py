@@ -1,19 +1,32 @@
 """Options declared once, for the command line, YAML files and Python."""
 
+import operator
 from dataclasses import field, fields
 from typing import Any, Literal, TypeVar
 
+from calibrant.errors import InputError
+
 T = TypeVar("T")
 Names = Literal["file", "column or file"]
+BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 def option(default: T, help: str, *, names: Names | None = None, **bounds: float) -> T:
     """A dataclass field with its help.
 
     `names` says what the value refers to, so that columns are read and paths are resolved with no
-    list of them elsewhere. `bounds` (ge, le, gt, lt) are checked when a YAML file is loaded.
+    list of them elsewhere. `bounds` (ge, le, gt, lt) are checked for an analysis.
     """
     return field(default=default, metadata={"help": help, "names": names, **bounds})
+
+
+def check_bounds(options: Any) -> None:
+    for entry in fields(options):
+        value = getattr(options, entry.name)
+        bounds = {sign: entry.metadata[sign] for sign in BOUNDS if sign in entry.metadata}
+        if value is not None and not all(getattr(operator, s)(value, b) for s, b in bounds.items()):
+            rule = " and ".join(f"{BOUNDS[sign]} {bound:,}" for sign, bound in bounds.items())
+            raise InputError(f"{entry.name} must be {rule}, not {value}.")
 
 
 def flag_of(name: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from calibrant.data import checks, labels
 from calibrant.data.checks import ARRAYS, Locator
-from calibrant.data.classes import column_names
+from calibrant.data.classes import column_names, column_order
 from calibrant.data.dataset import Dataset
 from calibrant.data.labels import Labels
 from calibrant.data.predictions import Predictions
@@ -29,14 +29,18 @@ def from_labels(
 ) -> Dataset:
     """Scores for the positive class, for the `predicted` class, or for each class."""
     notes: list[str] = []
+    classes, own = options.get("columns"), column_names(score)
+    if classes and len(own) > 1:  # a frame's own names say where each of the classes is
+        options["columns"] = [classes[place] for place in np.argsort(column_order(classes, own))]
     if predicted is not None:
         label = labels.is_right(Labels.of(label), Labels.of(predicted, "predicted"), where)
         options["question"] = "correct"
     elif positive is not None:
+        if checks.to_numpy(score, "score").ndim > 1:
+            raise InputError("positive goes with one score a row: the positive class's.")
         label, notes = labels.is_positive(Labels.of(label), positive, where)
-        options["question"] = options.get("question") or "positive"
     rows = Predictions.check(label, score, where=where, **options)
-    names = options.get("columns") or column_names(score)
+    names = options.get("columns") or own
     return Dataset.of(rows, score_columns=tuple(map(str, names)), notes=tuple(notes))
 
 

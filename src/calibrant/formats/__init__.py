@@ -10,10 +10,11 @@ import polars as pl
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import is_path
-from calibrant.errors import InputError, shorten
+from calibrant.errors import InputError
 from calibrant.formats import coco
 from calibrant.formats.arrays import Npy
 from calibrant.formats.base import Wanted
+from calibrant.formats.cells import column_of
 from calibrant.formats.interpret import interpret
 from calibrant.formats.options import check_options
 from calibrant.formats.source import Source
@@ -62,13 +63,7 @@ def table_of_frame(frame: Any, wanted: Wanted) -> Table:
         names = wanted.among(frame.collect_schema().names(), Source(FRAME))
         frame = frame.lazy().select(pl.selectors.by_name(names)).collect(engine="in-memory")
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        named = frame.rename(columns=str)
-        try:
-            frame = pl.from_pandas(named[wanted.among(list(named.columns), Source(FRAME))])
-        except InputError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise InputError(f"Cannot read {FRAME}: {shorten(error, 200)}.") from error
+        frame = _from_pandas(frame, wanted)
     else:
         raise InputError(
             f"A source is a path, or a polars or pandas frame, not {type(frame).__name__}."
@@ -76,6 +71,27 @@ def table_of_frame(frame: Any, wanted: Wanted) -> Table:
     if frame.is_empty():
         raise InputError("The frame has no rows.")
     return Table.of(FRAME, frame)
+
+
+def _from_pandas(frame: Any, wanted: Wanted) -> pl.DataFrame:
+    """A named index counts as columns."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    header, columns = [str(name) for name in frame.columns], dict[str, Any]()
+    for name in wanted.among(header, Source(FRAME)):
+        if header.count(name) > 1:
+            raise InputError(f'The frame has more than one column named "{name}".')
+        series = frame.iloc[:, header.index(name)]
+        kind = getattr(series.dtype, "categories", series).dtype
+        if str(kind).startswith(("period", "interval")):
+            series = series.astype(object).map(str, na_action="ignore")
+        try:
+            columns[name] = pl.from_pandas(series)
+        except (ValueError, TypeError, OverflowError):  # objects of several types
+            columns[name] = column_of(
+                name, series.astype(object).where(series.notna(), None).tolist()
+            )
+    return pl.DataFrame(columns)
 
 
 def _joined(table: Table, file: Source) -> Table:

@@ -141,7 +141,7 @@ def _missing(table: Table, found: Found, columns: Columns) -> Array:
     """The rows that lack a score or a label. A target that is not present needs no error."""
     known: list[str] | None = None  # the real classes, if the labels name classes
     if "predicted" in found:
-        known = table.labels(found["predicted"][0]).spellings
+        known = table.labels(found["predicted"][0]).as_classes()
     elif columns.positive is not None:
         known = [columns.positive.strip()]
     elif len(found.get("score", [])) > 1:

@@ -39,11 +39,12 @@ def rescore(
     if out and file and not overwrite:
         check_not_input(out, [file.path], "Name another file for --out, or pass --overwrite.")
     in_place = bool(out and file and out.exists() and Path(file.path).resolve() == out.resolve())
+    is_coco = calibrator.format_ == coco.NAME and not score
     if out and not in_place:
-        check_replaceable(out)
+        check_replaceable(out, "image_id" if is_coco else COLUMN)
     format = detect(file) if file else None
     refuse_unused(Columns(sheet=sheet), [format.name if format else FRAME])
-    if file and calibrator.format_ == coco.NAME and not score:
+    if file and is_coco:
         return coco.rescore(calibrator, file, out)
 
     named = score or (format and format.score_column)
@@ -51,7 +52,10 @@ def rescore(
         raise InputError("This calibrator was fitted on arrays, so name the score with --score.")
     wanted = Wanted(patterns, sheet, whole=True)
     table = read_table(file, wanted) if file else table_of_frame(source, wanted)
-    names = calibrator.arrange([name for pattern in patterns for name in table.columns(pattern)])
+    matched = [name for pattern in patterns for name in table.columns(pattern)]
+    if len(names := calibrator.arrange(matched)) < len(matched):
+        strangers = listing(name for name in matched if name not in names)
+        raise InputError(f"This calibrator was not fitted on {strangers}. Narrow --score.")
     values = _calibrated(calibrator, table, names, keep_missing)
 
     added = {COLUMN: values if values.ndim == 1 else values.max(1)}

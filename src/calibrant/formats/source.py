@@ -2,15 +2,11 @@
 
 import gzip
 import io
-import struct
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from tokenize import TokenError
 
 import polars as pl
 
@@ -19,11 +15,6 @@ from calibrant.errors import CalibrantError, InputError, shorten
 
 USE_PARQUET = "Save the columns that you need as Parquet."
 _GZIP = b"\x1f\x8b"
-_DAMAGE = (
-    *(pl.exceptions.PolarsError, pl.exceptions.PanicException, zipfile.BadZipFile, zlib.error),
-    *(ValueError, TypeError, EOFError, RuntimeError, MemoryError, SyntaxError, TokenError),
-    *(LookupError, OverflowError, struct.error),
-)
 
 
 class Source:
@@ -42,7 +33,7 @@ class Source:
             raise
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or error}.") from error
-        except _DAMAGE as error:
+        except (Exception, pl.exceptions.PanicException) as error:  # each library has its own kinds
             cause = shorten(str(error).strip().split("\n")[0], 200).rstrip(".")
             raise InputError(f"Cannot read {self.name}: {cause}.") from error
 
@@ -74,7 +65,7 @@ class Source:
     @cached_property
     def start(self) -> bytes:
         with self._open() as file:
-            return file.read(4_096)
+            return file.read(1 << 16)
 
     @property
     def on_disk(self) -> bool:

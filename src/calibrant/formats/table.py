@@ -137,7 +137,7 @@ class Table:
         if comma.any() and text.filter(comma).str.contains(_GROUPED.format(",")).all():
             is_ambiguous |= "." in marks or not (marks or self.separator == ";")
         if point.any() and text.filter(point).str.contains(_GROUPED.format(r"\.")).all():
-            is_ambiguous |= "," in marks
+            is_ambiguous |= "," in marks or (not marks and self.separator == ";")
         if is_ambiguous:
             bad, word = (comma, "comma") if comma.any() else (point, "point")
             advice = "Save the file with one decimal mark and no thousands separator."

@@ -53,12 +53,18 @@ def writer_for(path: Path) -> Format:
     return writers[_suffix(path)]
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse to write a table over a file of another kind."""
-    format = writer_for(path)
-    if path.is_file() and path.stat().st_size and detect(Source(str(path))) is not format:
+def check_replaceable(path: Path, mark: str) -> None:
+    """Refuse to write over a file of another kind.
+
+    Plain text and JSON may hold anything, so they must also have the `mark` of an earlier output.
+    """
+    format, existing = writer_for(path), Source(str(path))
+    if not path.is_file() or not path.stat().st_size:
+        return
+    may_be_anything = path.suffix.lower() in ("", ".txt", ".json")
+    if detect(existing) is not format or (may_be_anything and mark.encode() not in existing.start):
         raise InputError(
-            f"{path} is not a table in {format.name}, and would be lost. Name another file."
+            f"{path} is of another kind than the output, and would be lost. Name another file."
         )
 
 
@@ -80,4 +86,6 @@ def write_table(table: Table, path: Path) -> None:
             except pl.exceptions.PolarsError as error:
                 raise CalibrantError(f"Cannot write {path}: {shorten(error, 200)}.") from error
     except (pl.exceptions.PolarsError, ValueError) as error:
-        raise InputError(f"Cannot write {path}: {shorten(error, 200)}. Try Parquet.") from error
+        advice = "" if isinstance(format, Parquet) else " Try Parquet."
+        cause = shorten(error, 200).rstrip(".")
+        raise InputError(f"Cannot write {path}: {cause}.{advice}") from error

@@ -29,7 +29,7 @@ def is_shared() -> bool:
 def _without_credentials(url: str) -> dict[str, str]:
     """The URL, with any credentials moved to Prefect's own settings."""
     address = addresses.parse(url, VARIABLE)
-    settings = {VARIABLE: address.uri}
+    settings = {VARIABLE: address.for_client}
     if address.user or address.password:
         settings["PREFECT_API_AUTH_STRING"] = f"{address.user}:{address.password or ''}"
     return settings
@@ -98,10 +98,11 @@ def _finish(server: Child | None) -> None:
 
 def _environment(store: Store, port: int) -> dict[str, str]:
     home = store.folder("prefect")
-    path = str(home / "prefect.db").replace("%", "%25").replace("?", "%3F")
     return {
         "PREFECT_HOME": str(home),
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{path}",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": addresses.sqlite_uri(
+            home / "prefect.db", "sqlite+aiosqlite"
+        ),
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",

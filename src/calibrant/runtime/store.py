@@ -1,12 +1,12 @@
 """The store: the one folder that holds all state. docs/reference.md gives its layout."""
 
-import hashlib
 import json
 import os
-import socket
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,6 +16,7 @@ from calibrant.files import write_text
 
 VERSION = 1
 MANIFEST = "calibrant.json"
+IDENTITY = "identity"
 SEEDED = ("alembic_version", "workspaces", "configuration", "work_pool", "work_queue")
 """The tables that MLflow and Prefect fill while they make a database."""
 
@@ -60,10 +61,17 @@ class Store:
     def is_at(folder: Path) -> bool:
         return (folder / MANIFEST).is_file()
 
-    @property
+    @cached_property
     def identity(self) -> str:
-        """Tells this store from others, and from its copies, on a server that they share."""
-        return hashlib.sha256(f"{socket.gethostname()} {self.root}".encode()).hexdigest()[:8]
+        """Tells this store from others on a server. It survives a move, and a copy gets its own."""
+        path = self.root / IDENTITY
+        with self.lock(IDENTITY):
+            known, _, home = path.read_text().partition(" ") if path.is_file() else ("", "", "")
+            if home != str(self.root):
+                is_copy = bool(home) and Path(home, IDENTITY).is_file()
+                known = secrets.token_hex(4) if is_copy or not known else known
+                write_text(path, f"{known} {self.root}")
+        return known
 
     @contextmanager
     def setting_up(self, database: Path) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -19,35 +20,49 @@ from calibrant.study.training.plugins import is_users_file, resolve
 _HERE = Path(__file__).parent
 TRAINING_CODE = [_HERE.parent / "heads.py", *sorted(_HERE.glob("training/*.py"))]
 
+_PARSING = threading.Lock()  # Python 3.11's parser fails if two threads use it at once
 _first_seen: dict[Path, str] = {}
 
 
 def _tree(path: Path) -> ast.AST:
+    with _PARSING:
+        return _parsed(path.read_bytes())
+
+
+@cache
+def _parsed(source: bytes) -> ast.AST:
     try:
-        return ast.parse(path.read_bytes())
+        return ast.parse(source)
     except (SyntaxError, ValueError):  # compiled, or being edited
-        return ast.Constant(path.read_bytes())
+        return ast.Constant(source)
 
 
-def _meaning(node: Any) -> Any:
-    """The syntax tree, less docstrings and plain imports, in a form that every Python shares."""
+def _meaning(node: Any, used: set[str]) -> Any:
+    """The syntax tree, less what does nothing, in a form that every version of Python shares."""
     if isinstance(node, list):
-        return [_meaning(item) for item in node if not _is_idle(item)]
+        return [_meaning(item, used) for item in node if not _is_idle(item, used)]
     if not isinstance(node, ast.AST):
         return node
-    parts = {name: _meaning(value) for name, value in ast.iter_fields(node)}
+    parts = {name: _meaning(value, used) for name, value in ast.iter_fields(node)}
     return type(node).__name__, {k: v for k, v in parts.items() if v is not None and v != []}
 
 
-def _is_idle(node: Any) -> bool:
+def _is_idle(node: Any, used: set[str]) -> bool:
+    """A docstring, or an import that names nothing `used` and that no other module could want."""
     if isinstance(node, ast.Import):
-        return all(alias.asname is None for alias in node.names)
+        return not any(alias.asname in used for alias in node.names)
+    if isinstance(node, ast.ImportFrom):
+        top = (node.module or "").partition(".")[0]
+        passes_on = node.level or top == "torch" or _users_file(top)
+        return not passes_on and not any((a.asname or a.name) in used for a in node.names)
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _version(path: Path) -> str:
     """A file edited since it was loaded gets a version of its own: either code may be running."""
-    now = hashlib.sha256(repr(_meaning(_tree(path))).encode()).hexdigest()
+    tree = _tree(path)
+    used = {"*", *(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))}
+    now = hashlib.sha256(repr(_meaning(tree, used)).encode()).hexdigest()
     first = _first_seen.setdefault(path, now)
     return now if now == first else f"{first} {now}"
 
@@ -68,6 +83,11 @@ def _file_of(name: str) -> Path | None:
     return Path(file) if file and Path(file).is_file() else None
 
 
+def _users_file(name: str) -> Path | None:
+    file = None if name.partition(".")[0] == "calibrant" else _file_of(name)
+    return file if file and is_users_file(str(file)) else None
+
+
 def _imports(name: str, file: Path) -> Iterator[str]:
     """Every name that may be a module which this one imports, and the packages above it."""
     parent = name.rpartition(".")[0]
@@ -76,6 +96,8 @@ def _imports(name: str, file: Path) -> Iterator[str]:
     for node in ast.walk(_tree(file)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and "import" in ast.unparse(node.func):
+            yield from (str(a.value) for a in node.args[:1] if isinstance(a, ast.Constant))
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):  # a relative import that leads nowhere
                 yield (module := resolve_name("." * node.level + (node.module or ""), package))
@@ -95,9 +117,7 @@ def code_of(recipe: Recipe) -> dict[str, str]:
     waiting, seen = set(named), set(named)
     while waiting:
         name = waiting.pop()
-        file = _file_of(name)
-        is_theirs = file and is_users_file(str(file)) and not name.startswith("calibrant.")
-        if file and (name in named or is_theirs):
+        if file := _file_of(name) if name in named else _users_file(name):
             found[f"the module {name}"] = _version(file)
             waiting |= set(_imports(name, file)) - seen
             seen |= waiting

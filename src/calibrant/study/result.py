@@ -54,12 +54,11 @@ class StudyResult(Result):
                 pictures[f"{job.variant}, seed {job.seed}"] = named
         networks = pl.DataFrame([e.row for e in found if e.row], infer_schema_length=None)
         probes = pl.DataFrame([probe for entry in found for probe in entry.probes])
-        axes = [] if study.points else list(study.sweep)
         return cls(
             study,
             points,
             networks.fill_nan(None),
-            summarise(networks, ["point", "variant", *axes], WORDS),
+            summarise(networks, ["point", "variant", *study.axes], WORDS),
             summarise(probes, ["point", "variant", "step"]),
             pictures,
             reasons,
@@ -137,5 +136,5 @@ class StudyResult(Result):
             return Page(f"Study {study.name}", ["No network finished."])
         shared = study.name, self.networks, self.summary, self.probes
         if study.is_sweep:
-            return sweep_page(*shared, [] if study.points else list(study.sweep))
+            return sweep_page(*shared, study.axes)
         return study_page(*shared, self.pictures, study.eval.good_within)

@@ -14,13 +14,13 @@ from PIL import Image
 
 from calibrant.calibrators import Calibrator
 from calibrant.errors import CalibrantError, TrackingError, shorten
-from calibrant.runtime import addresses
 from calibrant.runtime.environment import local_only, unset, variables
 from calibrant.tracking.library import mlflow
-from calibrant.tracking.location import Location
+from calibrant.tracking.location import Location, locate
 from calibrant.tracking.packaging import save_model
 from calibrant.tracking.record import Record
 
+REGISTRY = "MLFLOW_REGISTRY_URI"
 SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # the default waits minutes for a dead server
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
@@ -38,23 +38,38 @@ STORAGE_LIBRARIES = {
 @contextmanager
 def settings_for(location: Location) -> Iterator[None]:
     """A client is used inside this block."""
-    with local_only(), variables(unset(SETTINGS) | location.environment):
+    values = unset(SETTINGS) | location.environment
+    if (registry := os.environ.get(REGISTRY, "")).startswith("sqlite"):
+        values[REGISTRY] = locate(None, registry).address.uri
+    with local_only(), variables(values):
         yield
+
+
+def _will_last(error: Exception) -> bool:
+    """Whether trying again is pointless, as after a refusal."""
+    status = getattr(getattr(error, "response", None), "status_code", 500)
+    if isinstance(error, mlflow.MlflowException):
+        status = error.get_http_status_code()
+    return isinstance(error, ImportError) or (400 <= status < 500 and status != 429)
 
 
 class Client:
     def __init__(self, location: Location, registry: str | None = None) -> None:
         self.location = location
         self.scratch: Path | None = None
-        registry = registry or os.environ.get("MLFLOW_REGISTRY_URI") or location.address.uri
-        self._registry = addresses.parse(registry, "MLFLOW_REGISTRY_URI")
+        self._models: dict[tuple[str, str], str] = {}
+        """Those logged so far, by run and name, so that a retry logs none twice."""
+        registry = registry or os.environ.get(REGISTRY)
+        self._registry = locate(None, registry).address if registry else location.address
+        uri = location.address.for_client
         with self.explained():
-            if location.is_database and not location.address.uri.startswith("sqlite"):
+            if location.is_database and (location.home or not uri.startswith("sqlite")):
                 from sqlalchemy import NullPool, create_engine
 
                 # MLflow would go on trying for minutes, with a warning each time.
-                create_engine(location.address.uri, poolclass=NullPool).connect().close()
-            self.mlflow = mlflow.MlflowClient(location.address.uri, self._registry.uri)
+                create_engine(uri, poolclass=NullPool).connect().close()
+            # MLflow has one place for credentials, so a registry's own must stay in its URI.
+            self.mlflow = mlflow.MlflowClient(uri, self._registry.uri if registry else uri)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -71,7 +86,8 @@ class Client:
                 cause = "the server cannot be reached, or keeps failing"
             cause = shorten(self._registry.scrub(self.location.address.scrub(cause)), 400)
             shown = self.location.address.shown
-            raise TrackingError(f"Cannot track to {shown}: {cause.rstrip('.')}.") from None
+            kind = CalibrantError if _will_last(error) else TrackingError
+            raise kind(f"Cannot track to {shown}: {cause.rstrip('.')}.") from None
 
     def check_storage(self, artifact_uri: str) -> None:
         """Find a missing library before the work, and not when its results are uploaded."""
@@ -114,11 +130,14 @@ class Client:
         return where
 
     def _log_model(self, experiment: str, run_id: str, name: str, calibrator: Calibrator) -> str:
+        if (run_id, name) in self._models:
+            return self._models[run_id, name]
         model_id = self.mlflow.create_logged_model(experiment, name, run_id).model_id
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             save_model(calibrator, Path(folder), run_id, model_id)
             self.mlflow.log_model_artifacts(model_id, folder)
         self.mlflow.finalize_logged_model(model_id, "READY")
+        self._models[run_id, name] = model_id
         return model_id
 
     def _register(self, name: str, model_id: str, run_id: str) -> str:

@@ -12,8 +12,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from calibrant.errors import CalibrantError
+from calibrant.runtime.addresses import sqlite_uri
 from calibrant.runtime.store import Store
-from calibrant.tracking.location import DATABASE, sqlite_uri
+from calibrant.tracking.location import DATABASE
 
 HOME_TAG = "calibrant.artifacts"
 """On an experiment: the folder that its files were in when the store was last used."""
@@ -58,18 +59,18 @@ def follow_move(store: Store) -> None:
 def _is_out_of_date(database: Path) -> bool:
     from mlflow.store.db.utils import _get_latest_schema_revision
 
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
-        try:
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as connection:
             found = connection.execute("SELECT version_num FROM alembic_version").fetchone()
-        except sqlite3.Error:  # it is new or damaged, and MLflow will make it or say so
-            return False
+    except sqlite3.Error:  # it is new or damaged, and MLflow will make it or say so
+        return False
     return found is not None and found[0] != _get_latest_schema_revision()
 
 
 def migrate(store: Store) -> None:
     """If need be, a copy is migrated and written back in one step, so that nothing can be lost."""
     database, copy = store.root / DATABASE, store.root / f"{DATABASE}.migrating"
-    if not (database.exists() and _is_out_of_date(database)):
+    if not (database.is_file() and _is_out_of_date(database)):
         return
     try:
         _copy(database, copy)
@@ -82,6 +83,8 @@ def migrate(store: Store) -> None:
             )
         _copy(database, store.folder("backups") / f"mlflow-{time.strftime('%Y%m%d-%H%M%S')}.db")
         _copy(copy, database)
+    except sqlite3.Error as error:
+        raise CalibrantError(f"Cannot migrate {database}, which is unchanged: {error}.") from error
     finally:
         copy.unlink(missing_ok=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from calibrant.runtime import addresses
-from calibrant.runtime.addresses import Address
+from calibrant.runtime.addresses import Address, sqlite_uri
 from calibrant.runtime.store import Store
 
 VARIABLE = "MLFLOW_TRACKING_URI"
@@ -30,10 +30,6 @@ class Location:
         return self.address.uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
 
 
-def sqlite_uri(path: Path, scheme: str = "sqlite") -> str:
-    return f"{scheme}:///" + str(path).replace("%", "%25").replace("?", "%3F")
-
-
 def locate(store: Store | None, uri: str | None = None) -> Location:
     """A relative path is resolved here, once, since a scheduled run starts in another folder."""
     uri, home = uri or os.environ.get(VARIABLE), None
@@ -46,14 +42,11 @@ def locate(store: Store | None, uri: str | None = None) -> Location:
         name, mark, query = rest.partition("?")
         path = Path(unquote(name)).resolve()
         uri = sqlite_uri(path, scheme) + mark + query
-        if (
-            store
-            and path.name == DATABASE
-            and (path.parent == store.root or Store.is_at(path.parent))
-        ):
+        is_ours = store is not None and path.parent == store.root
+        if path.name == DATABASE and (is_ours or Store.is_at(path.parent)):
             home = Store(path.parent)
     address = addresses.parse(uri, VARIABLE)
-    environment = {VARIABLE: address.uri}
+    environment = {VARIABLE: address.for_client}
     if address.is_http and address.password:
         environment["MLFLOW_TRACKING_USERNAME"] = address.user
         environment["MLFLOW_TRACKING_PASSWORD"] = address.password

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from mlflow.exceptions import MlflowException
 
 from calibrant.calibrators import Calibrator, load
@@ -15,10 +16,11 @@ class _Model:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
         rows = model_input
-        if not hasattr(rows, "columns") and not isinstance(rows, dict):
-            first = next(iter(rows), None)
-            if isinstance(first, dict):  # records, as a request may send them
-                rows = {name: [row.get(name) for row in rows] for name in first}
+        is_list = isinstance(rows, list) or (isinstance(rows, np.ndarray) and rows.ndim == 1)
+        if (
+            is_list and len(rows) and isinstance(rows[0], dict)
+        ):  # records, as a request may send them
+            rows = {name: [row.get(name) for row in rows] for name in rows[0]}
         try:
             return self.calibrator.predict(rows)
         except InputError as error:  # a server passes on the message of no other kind of error

@@ -142,26 +142,24 @@ class Tracker:
     def previous(self, schedule: Schedule) -> Any:
         """The schedule's latest finished run, or None."""
         finished = f"tags.`{SCHEDULE_TAG}` = \"{schedule.name}\" AND attributes.status = 'FINISHED'"
-        conditions = [f"= '{schedule.owner}'"]
-        if schedule.continues_unowned:
-            conditions.append("IS NULL")
-        for whose in conditions:
-            with self.client.explained():
-                runs = self.client.mlflow.search_runs(
-                    [self.experiment],
-                    f"{finished} AND tags.`{SCHEDULE_OWNER_TAG}` {whose}",
-                    max_results=1,
-                    order_by=["attributes.start_time DESC"],
-                )
-            if runs:
-                return runs[0]
-        return None
+        ours = f"{finished} AND tags.`{SCHEDULE_OWNER_TAG}` = '{schedule.owner}'"
+        if found := self._latest(ours):
+            return found
+        found = self._latest(finished) if schedule.continues_unowned else None
+        return found if found and SCHEDULE_OWNER_TAG not in found.data.tags else None
+
+    def _latest(self, condition: str) -> Any:
+        order = ["attributes.start_time DESC"]
+        with self.client.explained():
+            runs = self.client.mlflow.search_runs(
+                [self.experiment], condition, max_results=1, order_by=order
+            )
+        return runs[0] if runs else None
 
     def publish(self, run_id: str, record: Record, *, step: int = 0) -> dict[str, str]:
         """Write a run, keep a copy of its report in the store, and say where to find them."""
-        models = self.client.write(run_id, record, step=step)
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{run_id[:8]}.html"
         with replacing(report := self.store.folder("reports") / name) as scratch:
             scratch.write_bytes(record.files["report.html"])
         where = {"run_id": run_id, "tracking_uri": self.location.address.shown}
-        return where | {"report": str(report)} | models
+        return where | {"report": str(report)} | self.client.write(run_id, record, step=step)

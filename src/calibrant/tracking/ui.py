@@ -39,7 +39,7 @@ def serving(tracker: Tracker, port: int) -> Iterator[tuple[Child, str]]:
     # Its background jobs and extra workers would take gigabytes, and serve no purpose here.
     env = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_BACKEND_STORE_URI": tracker.location.address.uri,
+        "MLFLOW_BACKEND_STORE_URI": tracker.location.address.for_client,
     }
     arguments = ["server", "--host", LOOPBACK, "--port", port, "--workers", 1]
     arguments += [

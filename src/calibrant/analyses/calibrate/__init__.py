@@ -86,8 +86,21 @@ class Calibrate(Analysis):
         self.require_scores(*datasets)
         result = calibrate(datasets[0], datasets[1] if len(datasets) > 1 else None, self)
         if self.out:
+            _refuse_second_stage(datasets[0], Path(self.out))
             result.calibrator.save(self.out)
         return result
+
+
+def _refuse_second_stage(dataset: "Dataset", out: Path) -> None:
+    from calibrant.calibrators import load
+    from calibrant.formats.rescore import is_calibrated
+
+    replaces = is_calibrated(dataset) and out.is_file() and out.stat().st_size
+    if replaces and load(out).columns_ != list(dataset.score_columns):
+        raise InputError(
+            f"These scores came from a calibrator, and {out} is for the model's own scores, so "
+            "this one must not replace it. Refit on the original scores, or name another file."
+        )
 
 
 def check_model_name(name: str) -> None:

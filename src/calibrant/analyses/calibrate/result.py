@@ -116,7 +116,6 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         test = held_out.with_classes_of(dataset).predictions
         notes += [f"{held_out.origin.name or 'test'}: {note}" for note in held_out.notes]
     check_bins(bins)
-    check_between(top, 0, 1, "top")
     for cutoff in cutoffs:
         check_between(cutoff, 0, 1, "A cutoff on a probability")
     selection.methods_for(fitting, method)

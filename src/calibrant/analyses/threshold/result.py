@@ -13,7 +13,7 @@ from calibrant.analyses.result import Result, hidden
 from calibrant.analyses.threshold import Threshold
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
-from calibrant.errors import check_between, count
+from calibrant.errors import count
 from calibrant.numerics.arrays import Array, is_hard, weighted
 from calibrant.numerics.ranking import order, run_starts
 from calibrant.report import plots
@@ -120,8 +120,6 @@ def _certified(p_values: Array, cases: Array, kept: Array, target: float, alpha:
 
 def threshold(dataset: Dataset, options: Threshold) -> ThresholdResult:
     predictions, precision, confidence = dataset.predictions, options.precision, options.confidence
-    check_between(precision, 0, 1, "precision")
-    check_between(confidence, 0.5, 1, "confidence")
     if predictions.classes:  # a cutoff on the top class's log-odds would be of no use to anyone
         predictions = replace(predictions, score=cut_on(predictions), scale="raw")
     rows = rank(predictions)[0].take(slice(None, None, -1))
