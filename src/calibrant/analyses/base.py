@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from calibrant import limits
 from calibrant.data.columns import Columns, ScoreColumns
-from calibrant.data.options import check_bounds, given, option
+from calibrant.data.options import check_bounds, option
 from calibrant.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,10 +73,3 @@ class Analysis:
     def require_scores(self, *datasets: "Dataset") -> None:
         if any(dataset.level is not None for dataset in datasets):
             raise InputError(f"Regression intervals can be audited, but {self.kind} needs scores.")
-
-    def settings(self, dataset: "Dataset") -> dict[str, Any]:
-        """These options, and how the dataset was read, as MLflow's parameters."""
-        origin, own = dataset.origin, {k: v for k, v in vars(self).items() if k != "intervals"}
-        read = {f"columns.{name}": value for name, value in given(origin.columns).items()}
-        settings = {"kind": self.kind, "file": origin.path, **own, **read}
-        return {name: value for name, value in settings.items() if value is not None}

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from calibrant.analyses import gates
+from calibrant.analyses.base import Analysis
+from calibrant.data.dataset import Dataset
+from calibrant.data.options import given
 from calibrant.errors import InputError, listing
 from calibrant.files import plain
 from calibrant.report.page import Page
@@ -181,3 +184,18 @@ class Result:
         from calibrant.report.text import as_text
 
         return as_text(self.page())
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class AnalysisResult(Result):
+    """The result of an analysis, which knows its options and the first dataset that it read."""
+
+    options: Analysis = hidden()
+    dataset: Dataset = hidden()
+
+    def settings(self) -> dict[str, Any]:
+        origin = self.dataset.origin
+        own = {name: value for name, value in vars(self.options).items() if not is_dataclass(value)}
+        read = {f"columns.{name}": value for name, value in given(origin.columns).items()}
+        settings = {"kind": self.options.kind, "file": origin.path, **own, **read}
+        return {name: value for name, value in settings.items() if value is not None}

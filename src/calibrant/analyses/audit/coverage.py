@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
 from calibrant.analyses.audit import Audit
-from calibrant.analyses.result import Result, hidden
+from calibrant.analyses.result import AnalysisResult
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
 from calibrant.errors import count
@@ -34,7 +33,7 @@ MEANINGS = {
 
 
 @dataclass(frozen=True, repr=False)
-class CoverageResult(Result):
+class CoverageResult(AnalysisResult):
     """Whether a regression's intervals hold the truth as often as they claim.
 
     Attributes:
@@ -62,8 +61,6 @@ class CoverageResult(Result):
     slices: pl.DataFrame
     faulty_slices: int | None
     notes: list[str]
-    dataset: Dataset = hidden()
-    options: Audit = hidden()
     question: str = "interval"
 
     @property
@@ -74,9 +71,6 @@ class CoverageResult(Result):
     @property
     def main_figures(self) -> Mapping[str, float]:
         return self.metrics
-
-    def settings(self) -> dict[str, Any]:
-        return self.options.settings(self.dataset)
 
     def page(self) -> Page:
         origin, lead = self.dataset.origin, [self.finding, self.next_step]

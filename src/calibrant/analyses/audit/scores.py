@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from calibrant.analyses.audit import Audit, wording
-from calibrant.analyses.result import Result, hidden
+from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.data import checks
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
@@ -26,7 +26,7 @@ from calibrant.tracking.record import Record
 
 
 @dataclass(frozen=True, repr=False)
-class AuditResult(Result):
+class AuditResult(AnalysisResult):
     """Whether a model's scores can be trusted, as `calibrant.audit` finds it.
 
     Attributes:
@@ -71,8 +71,6 @@ class AuditResult(Result):
     notes: list[str]
     questions: Questions | None = hidden()
     steps: Steps = hidden()
-    dataset: Dataset = hidden()
-    options: Audit = hidden()
 
     @property
     def behaves_like(self) -> str | None:
@@ -91,9 +89,6 @@ class AuditResult(Result):
     @property
     def main_figures(self) -> Mapping[str, float]:
         return self.metrics
-
-    def settings(self) -> dict[str, Any]:
-        return self.options.settings(self.dataset)
 
     def page(self) -> Page:
         from calibrant.analyses.audit.page import page

@@ -10,7 +10,7 @@ import polars as pl
 from calibrant.analyses.audit.wording import why_uninformative
 from calibrant.analyses.calibrate import Calibrate
 from calibrant.analyses.calibrate.overlap import refuse_overlap
-from calibrant.analyses.result import Result, hidden
+from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.calibrators import Calibrator
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
@@ -28,8 +28,8 @@ from calibrant.stats.intervals import Interval, around, auroc_interval
 from calibrant.tracking.record import Record
 
 
-@dataclass(frozen=True, repr=False)
-class CalibrateResult(Result):
+@dataclass(frozen=True, repr=False, kw_only=True)
+class CalibrateResult(AnalysisResult):
     """A fitted calibrator, and what it gains and costs on rows that did not fit it.
 
     Attributes:
@@ -70,7 +70,6 @@ class CalibrateResult(Result):
     converged: bool
     calibrator: Calibrator = hidden()
     sides: dict[str, Predictions] = hidden()
-    dataset: Dataset = hidden()
     options: Calibrate = hidden()
 
     @property
@@ -80,9 +79,6 @@ class CalibrateResult(Result):
     def interval(self, figure: str) -> Interval | None:
         table, _, name = figure.rpartition(".")
         return super().interval(name) if table == "gain" else None
-
-    def settings(self) -> dict[str, Any]:
-        return self.options.settings(self.dataset)
 
     def page(self) -> Page:
         from calibrant.analyses.calibrate.page import page

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.compare.pairing import pair
-from calibrant.analyses.result import Result, hidden
+from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.data import checks
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
@@ -31,7 +30,7 @@ MANY_UNITS = 150_000  # from here a single block is large enough to measure on i
 
 
 @dataclass(frozen=True, repr=False)
-class CompareResult(Result):
+class CompareResult(AnalysisResult):
     """Two models' figures, and an interval on each difference.
 
     Attributes:
@@ -56,8 +55,7 @@ class CompareResult(Result):
     notes: list[str]
     bins: int
     sides: dict[str, Predictions] = hidden()
-    datasets: tuple[Dataset, Dataset] = hidden()
-    options: Compare = hidden()
+    other: Dataset = hidden()
 
     @property
     def main_figures(self) -> Mapping[str, float]:
@@ -66,11 +64,8 @@ class CompareResult(Result):
     def metric_name(self, figure: str, point: str = "") -> str:
         return super().metric_name(figure if "." in figure else f"difference.{figure}", point)
 
-    def settings(self) -> dict[str, Any]:
-        return self.options.settings(self.datasets[0])
-
     def page(self) -> Page:
-        a, b = (d.origin.path or n for d, n in zip(self.datasets, ("first", "second"), strict=True))
+        a, b = self.dataset.origin.path or "first", self.other.origin.path or "second"
         columns = {"A": self.a, "B": self.b, "B − A": self.differences}
         blocks: list[Table | Plot] = [
             Table("Figures", figures_frame(HEADLINE, columns, self.intervals)),
@@ -171,7 +166,8 @@ def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
         notes=notes,
         bins=bins,
         sides=sides,
-        datasets=(one, other),
+        dataset=one,
+        other=other,
         options=options,
     )
 

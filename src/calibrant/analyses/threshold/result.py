@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.special import bdtrc, rel_entr
 
-from calibrant.analyses.result import Result, hidden
+from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.analyses.threshold import Threshold
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
@@ -25,7 +25,7 @@ MOST_STARTS = 6
 
 
 @dataclass(frozen=True, repr=False)
-class ThresholdResult(Result):
+class ThresholdResult(AnalysisResult):
     """The lowest cutoff whose precision is certified.
 
     Attributes:
@@ -48,11 +48,6 @@ class ThresholdResult(Result):
     finding: str
     notes: list[str]
     curve: pl.DataFrame = hidden()
-    dataset: Dataset = hidden()
-    options: Threshold = hidden()
-
-    def settings(self) -> dict[str, Any]:
-        return self.options.settings(self.dataset)
 
     def page(self) -> Page:
         caption = "The certified cutoff stops short of the crossing, to leave room for noise."
