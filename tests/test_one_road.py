@@ -111,6 +111,7 @@ def test_intervals_and_comparisons_take_the_same_road(cli, prefect):
     wide, fine = found.slices.to_dicts()
     assert (wide["slice"], wide["verdict"], found.faulty_slices) == ("b", "overconfident", 1)
     assert (wide["factor"], fine["factor"]) == pytest.approx((2, 1), rel=0.07)
+    assert found.verdict == "overconfident" and "that slice's factor" in found.next_step
     assert wide["coverage"] == pytest.approx(np.mean(abs(y[site == "b"]) <= 1.6448536))
     columns = {"label": "y", "mean": "m", "std": "s"}
     assert calibrant.audit(calibrant.read(frame, **columns), by="site").to_dict() == found.to_dict()

@@ -78,4 +78,4 @@ class Beta(Calibrator):
         return sigmoid(self.a_ * low + self.b_ * high + self.c_)
 
     def _consistent(self) -> bool:
-        return min(self.a_, self.b_) >= 0 and self.spread_ > 0
+        return all(0 <= value < 1e100 for value in (self.a_, self.b_)) and self.spread_ > 0

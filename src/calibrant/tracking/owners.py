@@ -4,6 +4,7 @@ Each process holds a file lock for as long as it lives, which the system frees h
 Only this store's own processes have such a file, so nobody else's runs are ever touched.
 """
 
+import atexit
 import hashlib
 import secrets
 import shutil
@@ -58,6 +59,7 @@ def this_process(store: Store, server: str) -> Owner:
                 store.folder(f"live/{_prefix(server)}-{secrets.token_hex(8)}")
             )
             known.lock.acquire()
+            atexit.register(known.lock.release)
         return known
 
 

@@ -165,6 +165,8 @@ def audit(dataset: Dataset, options: Audit) -> CoverageResult:
             f"Multiply each width by {factor:.3g}, about its centre. "
             f"On held-out rows that covers {after:.1%}."
         )
+        if count_faulty(slices):
+            step += " That holds over all rows. For it to hold in a slice, use that slice's factor."
     elif count_faulty(slices):
         step = "Scale the widths in each slice that has a fault by that slice's factor."
     elif verdict == "calibrated":
