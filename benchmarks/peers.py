@@ -121,7 +121,7 @@ JOBS: dict[str, tuple[Callable[[Data], Any], dict[str, Callable[[Data], Any]]]] 
     "Brier": (
         metric(metrics.brier),
         {
-            "torchmetrics": lambda d: torchmetrics("mean_squared_errors", d),
+            "torchmetrics": lambda d: torchmetrics("mean_squared_error", d),
             "scikit-learn*": sklearn("brier_score_loss"),
             "model-diagnostics*": lambda d: use("model_diagnostics.scoring:SquaredError")()(
                 d.y, d.p, d.w
