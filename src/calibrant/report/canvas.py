@@ -37,8 +37,9 @@ def png(plot: Plot) -> bytes:
     from matplotlib.figure import Figure
 
     width, height = plot.size
-    with _DRAWING, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _DRAWING:
+        # Not in `catch_warnings`, whose end would undo what other threads have set meanwhile.
+        warnings.filterwarnings("ignore", "Glyph .* missing", module=__name__)
         figure = Figure(plot.size, dpi=110)
         # Fixed margins, in inches: an automatic layout would draw everything twice.
         plot.draw(
