@@ -151,12 +151,35 @@ def test_the_paired_interval_agrees_with_the_textbook_one(rows):
     [
         (sample()[0], 1 - sample()[1], "ranks backwards"),
         ([1, 0, 1, 1, 0], [0.9, 0.8, 0.7, 0.99, 0.2], "too few"),
-        (np.ones(50), sample(50)[1], "same outcome"),
     ],
 )
 def test_retraining_is_advised_only_when_the_data_rule_out_a_ranking(y, p, advice):
     finding = calibrant.calibrate(y, p).finding
     assert advice in finding and "retraining" not in finding
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+@pytest.mark.parametrize("method", ["auto", "isotonic"])
+def test_one_outcome_gets_no_calibrator(outcome, method):
+    y, p = sample(200)
+    with pytest.raises(InputError, match="same outcome"):
+        calibrant.calibrate(np.full(200, outcome), p, method=method)
+    with pytest.raises(InputError, match="same outcome"):
+        calibrant.calibrate(y, p, method=method, weights=y == outcome)
+
+
+def test_a_ranking_that_its_interval_shows_is_not_denied():
+    steps = []
+    for seed in range(40):
+        rng, rows = np.random.default_rng(seed), (200, 2_000)[seed % 2]
+        p = rng.uniform(0.6, 1, rows)
+        found = calibrant.audit(rng.random(rows) < 0.5 + 10 / rows**0.5 * (p - 0.8), p)
+        if not found.informative and found.intervals["auroc"][0] > 0.5:
+            steps.append(found.next_step)
+    assert {step.partition(" (AUROC")[0] for step in steps} == {
+        "It ranks the cases",
+        "Its ranking is weak",
+    }
 
 
 def test_a_few_rows_get_no_interval_on_a_difference():

@@ -15,7 +15,7 @@ from calibrant.data.labels import class_labels
 from calibrant.data.predictions import require_probability
 from calibrant.errors import InputError, check_choice
 from calibrant.files import check_output, plain, to_json, write_text
-from calibrant.numerics.arrays import Array, as_probability, fill
+from calibrant.numerics.arrays import Array, as_probability, fill, logit
 from calibrant.numerics.scales import Scale
 
 FORMAT = "calibrant.calibrator"
@@ -114,6 +114,10 @@ class Calibrator(ABC):
             if sorted(classes_of(names)) != sorted(fitted):
                 return list(names)
         return [names[place] for place in column_order(fitted, names)]
+
+    def log_odds(self, score: Array) -> Array:
+        """One score a row, calibrated, as a logit. Above 37 its probability would round to 1."""
+        return logit(self._map(score))
 
     def _map_all(self, score: Array) -> Array:
         return fill(score.shape, lambda rows: self._map(score[rows].astype(np.float64, copy=False)))

@@ -30,8 +30,11 @@ class Platt(Calibrator):
         self.slope_, self.intercept_ = map(float, fit.coefficients)
         return fit.converged
 
+    def log_odds(self, score: Array) -> Array:
+        return self.slope_ * as_logit(score, self.scale) + self.intercept_
+
     def _map(self, score: Array) -> Array:
-        return sigmoid(self.slope_ * as_logit(score, self.scale) + self.intercept_)
+        return sigmoid(self.log_odds(score))
 
 
 class Beta(Calibrator):
@@ -73,9 +76,12 @@ class Beta(Calibrator):
         )
         return fit.converged
 
-    def _map(self, score: Array) -> Array:
+    def log_odds(self, score: Array) -> Array:
         low, high = self._features(score)
-        return sigmoid(self.a_ * low + self.b_ * high + self.c_)
+        return self.a_ * low + self.b_ * high + self.c_
+
+    def _map(self, score: Array) -> Array:
+        return sigmoid(self.log_odds(score))
 
     def _consistent(self) -> bool:
         return all(0 <= value < 1e100 for value in (self.a_, self.b_)) and self.spread_ > 0

@@ -83,8 +83,11 @@ class Temperature(Calibrator):
         self.temperature_ = 1 / inverse
         return True
 
+    def log_odds(self, score: Array) -> Array:
+        return as_logit(score, self.scale) / self.temperature_
+
     def _map(self, score: Array) -> Array:
-        return as_probability(as_logit(score, self.scale) / self.temperature_, "logit")
+        return as_probability(self.log_odds(score), "logit")
 
     def _consistent(self) -> bool:
         return self.temperature_ > 0

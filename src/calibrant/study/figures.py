@@ -82,12 +82,13 @@ def calibrated(
     for method in CALIBRATORS:
         try:
             fitted[method] = selection.fit(method, fitting)
-            fitted[method].columns_ = ["logit"]
         except FitError:  # a saturated head may have no temperature
-            pass
-        figures |= scored(
-            method, selection.applied(fitted[method], test) if method in fitted else None, bins
-        )
+            figures |= scored(method, None, bins)
+            continue
+        fitted[method].columns_ = ["logit"]
+        figures |= scored(method, selection.applied(fitted[method], test), bins)
+        logits = fitted[method].log_odds(test.score.astype(np.float64))
+        figures[f"{method}/log_loss"] = metrics.log_loss(test.outcome, logits, scale="logit")
     chosen = selection.choose(fitting).method
     figures |= {f"calibrated/{name}": figures[f"{chosen}/{name}"] for name in SCORES}
     return {k: v for k, v in figures.items() if not k.startswith("none/")}, fitted, chosen

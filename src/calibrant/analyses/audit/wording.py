@@ -71,6 +71,16 @@ def why_uninformative(auroc: Interval) -> str:
         return (
             "It ranks backwards: check which class is positive. A Platt calibrator can reverse it."
         )
+    if auroc[0] > 0.5 and auroc[1] > 0.65:
+        return (
+            f"It ranks the cases (AUROC {auroc[0]:.2f} to {auroc[1]:.2f}), but they are too few "
+            "to show that rescaling beats the base rate. Gather more."
+        )
+    if auroc[0] > 0.5:
+        return (
+            f"Its ranking is weak (AUROC {auroc[0]:.2f} to {auroc[1]:.2f}), so rescaling gives "
+            "little more than the base rate: only retraining adds information."
+        )
     if auroc[1] > 0.65:
         return "These cases are too few to show that the score ranks them. Gather more."
     return (

@@ -103,6 +103,16 @@ def _auroc_change(before: Predictions, after: Predictions, folds: Array) -> floa
     return float(np.mean(changes)) if changes else np.nan
 
 
+def _refuse_one_outcome(dataset: Dataset) -> None:
+    rows = dataset.predictions
+    counted = rows.outcome if rows.weight is None else rows.outcome[rows.weight > 0]
+    if not rows.classes and ((counted == 0).all() or (counted == 1).all()):
+        raise InputError(
+            f"Every row of {dataset.origin.name or 'the data'} has the same outcome, so any "
+            "calibrator would be a constant. Fit on rows that include both outcomes."
+        )
+
+
 def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) -> CalibrateResult:
     method, bins, top, seed = options.method, options.bins, options.top, options.seed
     fitting, test, cutoffs, notes = dataset.predictions, None, options.cutoff, list(dataset.notes)
@@ -115,6 +125,7 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     for cutoff in cutoffs:
         check_between(cutoff, 0, 1, "A cutoff on a probability")
     selection.methods_for(fitting, method)
+    _refuse_one_outcome(dataset)
     if test is not None:
         refuse_overlap(fitting, test)
     calibrator = None if method == "auto" else selection.fit(method, fitting)
