@@ -42,8 +42,9 @@ def read(source: Any, columns: Columns) -> Dataset:
 def _read_table(source: Any, columns: Columns) -> tuple[Dataset, str]:
     file, format = (Source(source), "") if isinstance(source, str) else (None, FRAME)
     if file:
-        format = detect(file).name
-        columns = replace(columns, score=columns.score or _default_score(file, columns))
+        detected = detect(file)
+        format, default = detected.name, None if columns.has_intervals else detected.score_column
+        columns = replace(columns, score=columns.score or default)
     check_options(columns)
     names = list(dict.fromkeys(columns.roles.values()))
     files = [name for name in names if is_path("column or file", name)]
@@ -52,10 +53,6 @@ def _read_table(source: Any, columns: Columns) -> tuple[Dataset, str]:
     for path in files:
         table = _joined(table, Source(path))
     return interpret(table, columns), format
-
-
-def _default_score(file: Source, columns: Columns) -> str | None:
-    return None if columns.has_intervals else detect(file).score_column
 
 
 def table_of_frame(frame: Any, wanted: Wanted) -> Table:

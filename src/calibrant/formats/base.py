@@ -21,10 +21,14 @@ class Wanted:
     sample: bool = False
     """The first few thousand rows would do."""
 
+    def places(self, header: list[str], source: Source) -> Sequence[int]:
+        """The places of the columns to read. A name that is not in the header is refused."""
+        named = sorted({i for name in self.names for i in find(header, name, source.name)})
+        return range(len(header)) if self.whole else named
+
     def among(self, header: list[str], source: Source) -> list[str]:
         """The columns to read."""
-        places = sorted({i for name in self.names for i in find(header, name, source.name)})
-        return header if self.whole else [header[i] for i in places]
+        return [header[place] for place in self.places(header, source)]
 
 
 class Format:

@@ -12,7 +12,7 @@ from calibrant.errors import InputError, listing, suggest
 from calibrant.formats.arrays import ZIP, zip_members
 from calibrant.formats.base import Format, Wanted
 from calibrant.formats.cells import as_text, column_of
-from calibrant.formats.names import HEADER_ROWS, best_header, find, matches, unique
+from calibrant.formats.names import HEADER_ROWS, best_header, matches, unique
 from calibrant.formats.source import Source
 from calibrant.formats.table import Table
 
@@ -41,11 +41,10 @@ class Excel(Format):
         limits.at_most(sheet.height * sheet.width, limits.SCORES, f"cells in {source.name}")
         titles, *rows = _rows(sheet)[row:]
         filled = [i for i, cells in enumerate(rows) if cells.count(None) < len(cells)]
-        places = sorted({i for name in wanted.names for i in find(header, name, source.name)})
         names = unique(header)
         columns = {
             names[place]: column_of(names[place], [_exact(rows[i][place]) for i in filled])
-            for place in (range(len(header)) if wanted.whole else places)
+            for place in wanted.places(header, source)
         }
         lines = np.array(filled, dtype=np.intp) + sheet.start[0] + row + 2
         table = Table(source.name, pl.DataFrame(columns), list(columns), "row", lines)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from calibrant.errors import count
 from calibrant.report.page import Table, cell, span
 from calibrant.stats.figures import METRICS
 from calibrant.stats.intervals import Interval
+from calibrant.stats.slices import count_faulty
 
 HEADLINE = [name for name, metric in METRICS.items() if metric.headline]
 OTHERS = [name for name, metric in METRICS.items() if not metric.headline]
@@ -29,6 +31,16 @@ def figures_frame(
     if len(columns) == 1:
         table["meaning"] = [meanings[name] for name in names]
     return pl.DataFrame(table)
+
+
+def slices_title(by: str | None) -> str:
+    return f"Slices by {by}" if by else "Slices"
+
+
+def faulty_slices_lead(slices: pl.DataFrame) -> list[str]:
+    """A sentence for the top of a page, if any slice has a fault."""
+    faulty = count_faulty(slices)
+    return [f"{faulty:,} of {count(slices.height, 'slice')} show a fault."] if faulty else []
 
 
 def slices_table(title: str, slices: pl.DataFrame) -> Table:

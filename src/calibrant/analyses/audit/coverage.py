@@ -18,7 +18,7 @@ from calibrant.numerics.binning import width_edges
 from calibrant.numerics.ranking import order
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
-from calibrant.report.tables import figures_frame, slices_table
+from calibrant.report.tables import faulty_slices_lead, figures_frame, slices_table, slices_title
 from calibrant.stats.intervals import UNDEFINED, Interval, mean_and_interval
 from calibrant.stats.slices import count_faulty, slice_table
 from calibrant.stats.verdict import FAULTS, Verdict, judge, verdict_cells
@@ -73,23 +73,18 @@ class CoverageResult(AnalysisResult):
         return self.metrics
 
     def page(self) -> Page:
-        origin, lead = self.dataset.origin, [self.finding, self.next_step]
-        if self.faulty_slices:
-            lead.append(
-                f"{self.faulty_slices:,} of {count(self.slices.height, 'slice')} show a fault."
-            )
+        origin = self.dataset.origin
         draw = partial(
             plots.coverage, curve=self.curve, level=self.level, observed=self.metrics["coverage"]
         )
         figures = figures_frame(list(MEANINGS), {"value": self.metrics}, self.intervals, MEANINGS)
-        by = origin.columns.by
         return Page(
             f"{origin.name or 'Audit'}: {count(self.rows, 'interval')}",
-            lead,
+            [self.finding, self.next_step, *faulty_slices_lead(self.slices)],
             [
                 Plot("coverage", "Intervals that are too narrow fall below the dashed line.", draw),
                 Table("Figures", figures),
-                slices_table(f"Slices by {by}" if by else "Slices", self.slices),
+                slices_table(slices_title(origin.columns.by), self.slices),
             ],
             self.notes,
             self.verdict,

@@ -14,7 +14,14 @@ from calibrant.errors import count
 from calibrant.formats.rescore import is_calibrated, original_scores
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
-from calibrant.report.tables import HEADLINE, OTHERS, figures_frame, slices_table
+from calibrant.report.tables import (
+    HEADLINE,
+    OTHERS,
+    faulty_slices_lead,
+    figures_frame,
+    slices_table,
+    slices_title,
+)
 from calibrant.stats.reliability import as_confidence, reliability
 
 ASKED = {
@@ -39,8 +46,7 @@ def page(found: AuditResult) -> Page:
             Table("Which question does it answer?", asked.table, caption),
             Table("Confidence given to cases known to be wrong", asked.known_wrong),
         ]
-    if faulty := found.faulty_slices:
-        lead.append(f"{faulty:,} of {count(found.slices.height, 'slice')} show a fault.")
+    lead += faulty_slices_lead(found.slices)
     if found.needs_calibrator and is_calibrated(found.dataset):
         lead.append(REFIT)
     values = {"value": found.metrics}
@@ -52,9 +58,7 @@ def page(found: AuditResult) -> Page:
             *_plots(found),
             Table("Figures", figures_frame(HEADLINE, values, found.intervals)),
             *tables,
-            slices_table(
-                f"Slices by {by}" if (by := origin.columns.by) else "Slices", found.slices
-            ),
+            slices_table(slices_title(origin.columns.by), found.slices),
             slices_table("By predicted class", found.classes),
             Table("More figures", figures_frame(OTHERS, values), brief=False),
             Table("Bins", found.bins, band, brief=False),
