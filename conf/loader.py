@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
 from calibrant import limits
+from calibrant.analyses import Analysis
+from calibrant.batch import Evaluate
 from calibrant.conf.documents import parse
-from calibrant.conf.schema import JOBS, KINDS, AnalysisJob, Config, Study
+from calibrant.conf.schema import JOBS, KINDS, AnalysisJob, Config, Swept
 from calibrant.data.columns import SEVERAL, IntervalColumns, ScoreColumns
 from calibrant.data.options import Names, as_typed, is_path
 from calibrant.errors import InputError, listing, shorten, suggest
@@ -20,11 +22,14 @@ from calibrant.files import is_url
 PRESETS = Path(__file__).with_name("presets")
 WHOLE = ("sweep", "points")  # their keys are data, so they are replaced whole and never merged
 Model = TypeVar("Model", bound=BaseModel)
+Sweep = TypeVar("Sweep", bound=Swept)
+FIXED = (*WHOLE, "kind", "name", "description", "fail_if", "baseline")
+OF_A_WHOLE_BATCH = ("pattern", "fit", "rank", "eval.rank")
 
 
-class Point(NamedTuple):
+class Point(NamedTuple, Generic[Sweep]):
     overrides: dict[str, Any]
-    study: Study
+    config: Sweep
 
     @property
     def label(self) -> str:
@@ -126,7 +131,19 @@ def _with_paths_from(folder: Path, flat: Mapping[str, Any]) -> dict[str, Any]:
         for section, options in sections.items():
             kinds |= {section + e.name: e.metadata.get("names") for e in fields(options)}
     paths = {k: v for k, v in flat.items() if is_path(kinds.get(k), v) and not is_url(v)}
-    return {**flat, **{key: str(folder / path) for key, path in paths.items()}}
+    moved: dict[str, Any] = {key: str(folder / path) for key, path in paths.items()}
+    if isinstance(axes := flat.get("sweep"), dict):
+        moved["sweep"] = {
+            key: [_with_paths_from(folder, {key: v})[key] for v in values]
+            if isinstance(values, list)
+            else values
+            for key, values in flatten(axes).items()
+        }
+    if isinstance(points := flat.get("points"), list):
+        moved["points"] = [
+            _with_paths_from(folder, flatten(p)) if isinstance(p, dict) else p for p in points
+        ]
+    return {**flat, **moved}
 
 
 def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
@@ -152,6 +169,12 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
     return _read(str(parent), path.parent, depth + 1) | flat
 
 
+def _listed_as_text(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """A list of columns, as the command line would give it."""
+    keys = ("by", "id", *(f"columns.{name}" for name in SEVERAL))
+    return {k: as_typed(v) if k in keys and isinstance(v, list) else v for k, v in flat.items()}
+
+
 def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
     """`arguments` are a preset or a file, if any, then key=value. With `axes`, commas make axes."""
     named = bool(arguments) and (
@@ -159,11 +182,19 @@ def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
     )
     source = arguments[0] if named else "default"
     flat = _read(source)
+    return configured(flat, arguments[named:], source, axes=axes)
+
+
+def configured(
+    settings: Mapping[str, Any], overrides: Sequence[str], source: str, *, axes: bool = False
+) -> Config:
+    """Nested or dotted settings, then key=value. `source` names them in an error."""
+    flat = flatten(settings)
     sweep = flat.pop("sweep", None) or {}
     if not isinstance(sweep, dict):
         raise InputError(f"{source}: sweep must map each key to a list of values.")
     sweep, overridden = flatten(sweep), set()
-    for argument in arguments[named:]:
+    for argument in overrides:
         key, equals, text = argument.partition("=")
         if not equals:
             raise InputError(
@@ -185,34 +216,37 @@ def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
             sweep[key] = values
         else:
             flat[key] = values[0]
-    if (kind := str(flat.get("kind", "audit" if "file" in flat else "study"))) not in KINDS:
+    usual = "audit" if "file" in flat else "evaluate" if "pattern" in flat else "study"
+    if (kind := str(flat.get("kind", usual))) not in KINDS:
         raise InputError(f"{source}: kind must be one of {listing(KINDS)}.{suggest(kind, KINDS)}")
-    for key in ("by", "id", *(f"columns.{name}" for name in SEVERAL)):
-        if isinstance(flat.get(key), list):
-            flat[key] = as_typed(flat[key])
-    if sweep and kind != "study":
-        raise InputError(f"Only a study can be swept, and {source} is of the kind {kind}.")
+    flat = _listed_as_text(flat)
+    if sweep and not issubclass(KINDS[kind], Swept):
+        raise InputError(
+            f"Only a study or an evaluation can be swept, and {source} is of the kind {kind}."
+        )
     config: Config = _validate(KINDS[kind], {"sweep": sweep} | flat if sweep else flat, source)
-    if isinstance(config, Study):
+    if isinstance(config, Swept):
         expand(config)
     return config
 
 
-def expand(study: Study) -> list[Point]:
-    """Every point of a sweep, each checked. A plain study is a sweep of one point."""
-    extras = [flatten(point) for point in study.points] or [{}]
-    size = len(extras) * math.prod(map(len, study.sweep.values()))
+def expand(config: Sweep) -> list[Point[Sweep]]:
+    """Every point of a sweep, each checked. A plain run is a sweep of one point."""
+    extras = [flatten(point) for point in config.points] or [{}]
+    size = len(extras) * math.prod(map(len, config.sweep.values()))
     limits.at_most(min(size, 10**18), limits.SWEEP_POINTS, "sweep points")
-    base = flatten(study.model_dump(exclude={*WHOLE, "fail_if"}))
-    points: dict[str, Point] = {}
-    for extra, values in product(extras, product(*study.sweep.values())):
-        if twice := extra.keys() & study.sweep.keys():
+    base = flatten(config.model_dump(exclude={*WHOLE, "fail_if"}))
+    points: dict[str, Point[Sweep]] = {}
+    for extra, values in product(extras, product(*config.sweep.values())):
+        if twice := extra.keys() & config.sweep.keys():
             raise InputError(f'"{twice.pop()}" is set both by an axis and by a point.')
-        given = extra | dict(zip(study.sweep, values, strict=True))
-        if fixed := given.keys() & {*WHOLE, "kind", "name", "description", "fail_if"}:
+        given = extra | dict(zip(config.sweep, values, strict=True))
+        if fixed := given.keys() & {*FIXED, *OF_A_WHOLE_BATCH}:
             raise InputError(f'"{fixed.pop()}" cannot be swept.')
         checked = _validate(
-            Study, base | given, f"At the point {shorten(Point(given, study).label, 120)}"
+            type(config),
+            base | _listed_as_text(given),
+            f"At the point {shorten(Point(given, config).label, 120)}",
         )
         resolved = flatten(checked.model_dump())
         point = Point({key: resolved[key] for key in given if key in resolved}, checked)
@@ -228,12 +262,24 @@ def anchored(config: Config) -> Config:
     return job_of(_with_paths_from(Path.cwd(), flatten(config.model_dump())))
 
 
-def settings_of(config: Config) -> dict[str, str]:
+def settings_of(config: Config, without: Sequence[str] = ()) -> dict[str, str]:
     """A configuration as MLflow's flat parameters."""
-    flat = flatten(config.model_dump(exclude={"description"}))
+    flat = flatten(config.model_dump(exclude={"description", *without}))
     return {key: spelled(value) for key, value in flat.items() if value not in (None, [], (), {})}
 
 
 def job_of(settings: Mapping[str, Any]) -> AnalysisJob:
     """The job of the `kind` that the settings name."""
     return _validate(JOBS[settings["kind"]], flatten(settings), settings["kind"])
+
+
+def job_for(
+    analysis: Analysis, files: Sequence[str], columns: ScoreColumns, **more: Any
+) -> AnalysisJob:
+    """The job of an analysis that was asked for directly, named after its files."""
+    for file in files:
+        is_url(file)  # before any of it is put in the run's name
+    shown = files if isinstance(analysis, Evaluate) else (Path(file).name for file in files)
+    settings = {"kind": analysis.kind, "name": shorten(" ".join([analysis.kind, *shown]), 200)}
+    settings |= dict(zip(analysis.inputs, files, strict=True))
+    return job_of(settings | asdict(analysis) | {"columns": asdict(columns)} | more)

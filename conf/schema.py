@@ -4,10 +4,18 @@ import warnings
 from dataclasses import MISSING, fields
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from calibrant import limits
 from calibrant.analyses import ANALYSES, Analysis
+from calibrant.batch import Evaluate, check_rank
 from calibrant.conf.recipe import (
     Data,
     Job,
@@ -45,7 +53,9 @@ class Named(Settings):
     name: Annotated[str, Field(min_length=1, max_length=200)] = "default"
     description: str = ""
     fail_if: list[str] = []
-    """Conditions that fail the run. change.NAME is the change since a schedule's last run."""
+    """Conditions that fail the run. change.NAME is the change since the baseline."""
+    baseline: Annotated[str, Field(pattern=r"^(last|(runs:/)?[0-9a-f]{4,32})$")] | None = None
+    """A run's id. By default, a schedule's last run that tripped no gate; "last" is its last."""
 
     def gate_names(self) -> list[str]:
         raise NotImplementedError
@@ -77,10 +87,30 @@ class Named(Settings):
         return self
 
 
+class Swept(Named):
+    """A configuration that can be run at several points."""
+
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Axes, as dotted key: values. Every combination is run."""
+    points: list[dict[str, Any]] = []
+    """Sets of overrides to run one by one, each crossed with the axes."""
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(self.sweep or self.points)
+
+    @property
+    def axes(self) -> list[str]:
+        """The swept keys, if the points form a grid."""
+        return [] if self.points else list(self.sweep)
+
+
 class Eval(Settings):
     good_within: Pixels = 2.0
     """A prediction is good when its error is under this."""
     bins: Bins = 10
+    rank: Annotated[str, AfterValidator(check_rank)] = "ece"
+    """What the leaderboard ranks the variants by."""
     images: Annotated[int, Field(ge=100, le=500_000)] = 20_000
     """The size of the calibration set, and of the test set."""
     ideal_images: Annotated[int, Field(ge=0, le=50_000)] = 2_000
@@ -97,29 +127,16 @@ class Shift(Settings):
     margin: Margin | None = None
 
 
-class Study(Recipe, Named):
+class Study(Recipe, Swept):
     kind: Literal["study"] = "study"
     variants: Annotated[list[VariantName], Field(min_length=1)] = ["present", "visible", "quality"]
     seeds: Annotated[list[Seed], Field(min_length=1, max_length=1_000)] = [0, 1, 2]
     eval: Eval = Eval()
     test: Shift = Shift()
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    """Axes, as dotted key: values. Every combination is run."""
-    points: list[dict[str, Any]] = []
-    """Sets of overrides to run one by one, each crossed with the axes."""
 
     @property
     def recipe(self) -> Recipe:
         return Recipe(data=self.data, target=self.target, train=self.train)
-
-    @property
-    def is_sweep(self) -> bool:
-        return bool(self.sweep or self.points)
-
-    @property
-    def axes(self) -> list[str]:
-        """The swept keys, if the points form a grid."""
-        return [] if self.points else list(self.sweep)
 
     @property
     def test_data(self) -> Data:
@@ -166,7 +183,7 @@ class AnalysisJob(Named):
     ANALYSIS: ClassVar[type[Analysis]]
 
     kind: str
-    columns: ScoreColumns
+    columns: ScoreColumns = ScoreColumns()
 
     @property
     def analysis(self) -> Analysis:
@@ -183,10 +200,14 @@ class AnalysisJob(Named):
         return self
 
     def gate_names(self) -> list[str]:
-        return list(self.analysis.result_type().FIGURES)
+        return self.analysis.gate_names()
 
 
-def _job_for(analysis: type[Analysis]) -> type[AnalysisJob]:
+class BatchJob(AnalysisJob, Swept):
+    """An analysis of many files."""
+
+
+def _job_for(analysis: type[Analysis], base: type[AnalysisJob] = AnalysisJob) -> type[AnalysisJob]:
     settings: dict[str, Any] = {"kind": (Literal[analysis.kind], analysis.kind)}
     settings |= dict.fromkeys(analysis.inputs, str)
     for entry in fields(analysis):
@@ -199,7 +220,7 @@ def _job_for(analysis: type[Analysis]) -> type[AnalysisJob]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", 'Field name "register"')  # every abstract class has one
         job = create_model(
-            f"{analysis.__name__}Job", __base__=AnalysisJob, __doc__=analysis.__doc__, **settings
+            f"{analysis.__name__}Job", __base__=base, __doc__=analysis.__doc__, **settings
         )
     job.ANALYSIS = analysis
     return job
@@ -207,4 +228,9 @@ def _job_for(analysis: type[Analysis]) -> type[AnalysisJob]:
 
 Config = Study | Sharpening | AnalysisJob
 JOBS = {analysis.kind: _job_for(analysis) for analysis in ANALYSES}
+JOBS[Evaluate.kind] = _job_for(Evaluate, BatchJob)
+if TYPE_CHECKING:
+    Evaluation = BatchJob
+else:
+    Evaluation = JOBS[Evaluate.kind]
 KINDS: dict[str, type[Config]] = {"study": Study, "sharpening": Sharpening, **JOBS}

@@ -2,9 +2,10 @@
 
 from prefect import Flow, flow
 
+from calibrant.analyses import ANALYSES
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.schema import JOBS, AnalysisJob, Sharpening
-from calibrant.flows.lifecycle import schedule_of, tracking
+from calibrant.flows.lifecycle import history_of, on_schedule, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.study.sharpening import SharpeningResult
 from calibrant.tasks.analyse import analyse, read, sharpen
@@ -14,11 +15,13 @@ from calibrant.tasks.log import log, log_result
 def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
     def steps(config: AnalysisJob, options: Options = DEFAULTS) -> Outcome:
         config.analysis.check(config.columns)
+        config = on_schedule(config, options)
         with tracking(options) as tracker:
-            datasets = read(config, options.scheduler)
+            history = history_of(config, options, tracker)
+            datasets = read(config, options.scheduler, tracker.store)
             result = analyse(config, datasets)
             with tracker.run(config.name) as run_id:
-                outcome = log_result(tracker, run_id, config, result, schedule_of(options, tracker))
+                outcome = log_result(tracker, run_id, config, result, history)
         outcome.enforce()
         return outcome
 
@@ -28,7 +31,7 @@ def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
     return flow(name=name, description=job.__doc__, persist_result=False)(steps)
 
 
-FLOWS = {kind: _flow_for(job) for kind, job in JOBS.items()}
+FLOWS = {analysis.kind: _flow_for(JOBS[analysis.kind]) for analysis in ANALYSES}
 globals().update(FLOWS)
 
 
@@ -40,4 +43,4 @@ def sharpening(config: Sharpening, options: Options = DEFAULTS) -> Outcome:
         for entry in result.strengths:
             with tracker.run(f"strength {entry.strength:g}", run_id) as child:
                 log(tracker, child, entry.record())
-        return log_result(tracker, run_id, config, result, schedule_of(options, tracker))
+        return log_result(tracker, run_id, config, result, history_of(config, options, tracker))

@@ -1,11 +1,12 @@
 """Running a configuration as a flow, with a Prefect server that comes and goes with it."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from calibrant import progress
-from calibrant.conf.loader import expand
-from calibrant.conf.schema import AnalysisJob, Config, Study
+from calibrant.batch import Evaluate
+from calibrant.conf.loader import expand, spelled
+from calibrant.conf.schema import AnalysisJob, BatchJob, Config, Study
 from calibrant.errors import InputError
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.runtime.prefect_server import prefect_api
@@ -16,17 +17,36 @@ if TYPE_CHECKING:
     from prefect import Flow
 
     from calibrant.analyses.outcome import Outcome
+    from calibrant.batch.plan import Plan
 
 
 def flow_for(config: Config) -> "Flow[..., Outcome]":
-    module = "study" if isinstance(config, Study) else "analysis"
+    module = (
+        "study"
+        if isinstance(config, Study)
+        else "batch"
+        if isinstance(config, BatchJob)
+        else "analysis"
+    )
     return getattr(import_module(f"calibrant.flows.{module}"), config.kind)
+
+
+def plan_of(job: BatchJob, store: Store) -> "Plan":
+    from calibrant.batch.plan import Point, plan
+
+    points = [
+        Point(
+            {k: spelled(v) for k, v in overrides.items()}, cast(Evaluate, own.analysis), own.columns
+        )
+        for overrides, own in expand(job)
+    ]
+    return plan(job.files[0], points, store)
 
 
 def check(config: Config, options: Options) -> None:
     """What can be refused at once, without waiting for a server to start."""
-    if not isinstance(config, Study) and options.fresh:
-        raise InputError(f"--fresh applies to training, and {config.name} has none.")
+    if not isinstance(config, Study | BatchJob) and options.fresh:
+        raise InputError(f"--fresh applies to work that is kept, and {config.name} has none.")
     if not isinstance(config, Study | AnalysisJob) and options.scheduler:
         raise InputError(f"{config.name} neither trains nor reads files, so it needs no scheduler.")
     if isinstance(config, AnalysisJob):
@@ -50,5 +70,18 @@ def run(config: Config, options: Options | None = None) -> "Outcome":
     with prefect_api(store) as ready:
         with importing():  # this takes seconds, as the server's start does
             flow = flow_for(config)
+        if isinstance(config, BatchJob):
+            plan_of(config, store).check_readable()
+        _set_up_mlflow(store)
         ready()
         return flow(config, options.model_copy(update={"store": str(store.root)}))
+
+
+def _set_up_mlflow(store: Store) -> None:
+    """A new store's database takes seconds to make, which can pass while the server starts."""
+    from calibrant.tracking.location import locate
+    from calibrant.tracking.opening import opened
+
+    if locate(store).home:
+        with opened(store):
+            pass

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
+from typing import TypeVar
 from uuid import UUID
 
 from prefect import get_client
@@ -11,10 +12,17 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment, flow_run
 from prefect.states import Crashed
 
+from calibrant.analyses.outcome import Baseline
+from calibrant.conf.schema import AnalysisJob, Config
+from calibrant.errors import InputError
 from calibrant.flows.options import Options
 from calibrant.runtime import addresses, interrupts, tuning
 from calibrant.runtime.store import Store
+from calibrant.tasks.log import History
+from calibrant.tracking import runs
 from calibrant.tracking.tracker import Schedule, Tracker, connect
+
+Job = TypeVar("Job", bound=AnalysisJob)
 
 
 def mark_crashed(flow_runs: Sequence[str]) -> None:
@@ -45,8 +53,22 @@ def tracking(options: Options) -> Iterator[Tracker]:
         yield tracker
 
 
-def schedule_of(options: Options, tracker: Tracker) -> Schedule | None:
-    if not options.schedule:
-        return None
-    owner = options.owner or tracker.store.identity  # a deployment of format version 1 names none
-    return Schedule(options.schedule, owner, continues_unowned=tracker.is_own or not options.owner)
+def history_of(config: Config, options: Options, tracker: Tracker) -> History:
+    """It is found before the work, so that a wrong baseline costs none."""
+    schedule = last = None
+    if options.schedule:
+        owner = options.owner or tracker.store.identity  # format version 1 names none
+        schedule = Schedule(options.schedule, owner, tracker.is_own or not options.owner)
+    if config.baseline not in (None, "last"):
+        last = runs.find(tracker.client, str(config.baseline))
+        if (kind := last.data.params.get("kind", config.kind)) != config.kind:
+            raise InputError(
+                f"The baseline {runs.describe(last)} is a run of {kind}, not {config.kind}."
+            )
+    elif schedule:
+        last = tracker.previous(schedule, only_passed=config.baseline is None)
+    return History(schedule, last and Baseline(last.info.run_id, last.data.metrics))
+
+
+def on_schedule(job: Job, options: Options) -> Job:
+    return job.model_copy(update=vars(job.analysis.on_schedule())) if options.schedule else job

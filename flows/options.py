@@ -7,13 +7,13 @@ class Options(Settings):
     store: str | None = None
     """The store's folder. By default CALIBRANT_STORE, or ./mlruns."""
     fresh: bool = False
-    """Retrain networks that are already kept."""
+    """Train, or evaluate, again what is already kept."""
     scheduler: str | None = None
-    """The address of a Dask scheduler to train or tally on."""
+    """The address of a Dask scheduler to train, evaluate or tally on."""
     new_seeds: bool = False
     """Draw new seeds, as many as are configured, so that each run trains new networks."""
     schedule: str | None = None
-    """Compare the run with the last one that had this name."""
+    """The name of the schedule that it is a run of."""
     owner: str | None = None
     """The store that made the schedule, which tells it from a teammate's of the same name."""
 

@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import socket
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from datetime import timedelta
@@ -11,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from httpx import HTTPError
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
 from prefect.client.schemas.filters import (
@@ -31,6 +34,7 @@ from calibrant.errors import InputError, listing, suggest
 from calibrant.flows.launch import flow_for
 from calibrant.flows.lifecycle import mark_crashed
 from calibrant.flows.options import Options
+from calibrant.flows.outcomes import ended_runs, next_run, outcome_of
 from calibrant.runtime import interrupts
 from calibrant.runtime.children import child
 from calibrant.runtime.prefect_server import is_shared
@@ -39,6 +43,9 @@ from calibrant.tracking.location import VARIABLE, locate
 from calibrant.tracking.tracker import Tracker, connect
 
 TAG = "calibrant"
+POLL_SECONDS, RECENT = 1.5, 10
+Tell = Callable[[str, dict[str, str]], None]
+"""It is given a schedule's name, and how one of its runs ended."""
 
 
 def timetable(
@@ -151,12 +158,18 @@ def listed(store: Store) -> list[dict[str, Any]]:
         )
         return f"{rule} ({when.timezone})"
 
+    def last(deployment: Any) -> dict[str, str] | None:
+        own = DeploymentFilter.model_validate({"id": {"any_": [deployment.id]}})
+        return next(map(outcome_of, ended_runs(1, deployment_filter=own)), None)
+
     return [
         {
             "name": name,
             "kind": deployment.parameters.get("config", {}).get("kind"),
             "when": ", ".join(described(entry.schedule) for entry in deployment.schedules),
             "pool": deployment.work_pool_name,
+            "last": last(deployment),
+            "next": next_run(deployment),
         }
         for name, deployment in _deployments(store).items()
     ]
@@ -173,21 +186,21 @@ def remove(store: Store, name: str) -> None:
         client.delete_deployment(known[name].id)
 
 
-def serve(store: Store, url: str) -> None:
+def serve(store: Store, url: str, tell: Tell) -> None:
     """Run the store's own pool until this process is stopped. No other worker may be serving it."""
     with connect(store) as tracker:  # the worker inherits the tracking URI, as resolved here
-        _serve(store, url, tracker)
+        _serve(store, url, tracker, tell)
 
 
-def _serve(store: Store, url: str, tracker: Tracker) -> None:
+def _serve(store: Store, url: str, tracker: Tracker, tell: Tell) -> None:
     pool = own_pool(store)
+    ours = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
 
     def close_runs() -> None:
         tracker.close_dead_runs(mark_crashed)
         under_way = FlowRunFilter.model_validate(
             {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
         )
-        ours = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
         with get_client(sync_client=True) as client:
             runs = client.read_flow_runs(flow_run_filter=under_way, work_pool_filter=ours)
         mark_crashed([str(run.id) for run in runs])
@@ -197,7 +210,16 @@ def _serve(store: Store, url: str, tracker: Tracker) -> None:
         time.sleep(0.5)  # for the system to free the run's lock
         close_runs()
 
+    def tell_of_new_runs() -> None:
+        for run in reversed(ended_runs(RECENT, work_pool_filter=ours)):
+            if run.id not in told:
+                tell(run.parameters.get("options", {}).get("schedule") or run.name, outcome_of(run))
+                told.append(run.id)
+
     close_runs()
+    told = deque(
+        (run.id for run in reversed(ended_runs(RECENT, work_pool_filter=ours))), 10 * RECENT
+    )
     env = {
         "PREFECT_API_URL": url,
         "CALIBRANT_STORE": str(store.root),
@@ -207,7 +229,10 @@ def _serve(store: Store, url: str, tracker: Tracker) -> None:
     log = store.folder("logs") / "worker.log"
     with child("Prefect's worker", f"{__name__}:_work", [pool], env=env, log=log) as worker:
         interrupts.before_exit["worker"] = partial(copy_context().run, stop)
-        worker.process.wait()
+        while worker.process.poll() is None:
+            with suppress(HTTPError):  # the server may be away for a while
+                tell_of_new_runs()
+            time.sleep(POLL_SECONDS)
         if "worker" not in interrupts.before_exit:  # it was stopped, and the server is still needed
             time.sleep(2 * interrupts.GRACE_SECONDS)
         raise worker.failure()

@@ -10,7 +10,7 @@ from calibrant import progress
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.loader import expand
 from calibrant.conf.schema import Study
-from calibrant.flows.lifecycle import schedule_of, tracking
+from calibrant.flows.lifecycle import history_of, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.flows.workers import Workers, training_workers
 from calibrant.numerics.arrays import cores
@@ -40,13 +40,14 @@ def study(config: Study, options: Options = DEFAULTS) -> Outcome:
         tracking(options) as tracker,
         training_workers(options.scheduler) as workers,
     ):
+        history = history_of(config, options, tracker)
         plan = planning.plan(expand(config), workers.hardware, cache, fresh=options.fresh)
         with tracker.run(config.name) as run_id:
             # Training draws its own images. Held-out ones come later, so only one set is in memory.
             kept, work = _train(plan, workers, cache)
             progress.stage("Evaluating and logging", len(plan.networks))
             for point, rounds in plan.by_images():
-                images = unmapped(generate(point.study))
+                images = unmapped(generate(point.config))
                 for networks in rounds:
                     stacks = [kept.get(network.key) for network in networks]
                     predictions = predict.map(networks, stacks, unmapped(cache), images)
@@ -56,7 +57,7 @@ def study(config: Study, options: Options = DEFAULTS) -> Outcome:
                 del images
             progress.stage("Writing the report")
             result = summarise(config, findings, work)
-            outcome = log_result(tracker, run_id, config, result, schedule_of(options, tracker))
+            outcome = log_result(tracker, run_id, config, result, history)
             outcome.enforce(with_gates=False)  # a tripped gate fails the flow, but its run is whole
     outcome.enforce()
     return outcome

@@ -3,6 +3,7 @@
 from calibrant.analyses.result import Result
 from calibrant.conf.schema import AnalysisJob
 from calibrant.data.dataset import Dataset
+from calibrant.runtime.store import Store
 from calibrant.study import sharpening
 from calibrant.tasks.steps import io_step, step
 
@@ -10,8 +11,8 @@ sharpen = step(sharpening.sharpen)
 
 
 @io_step
-def read(job: AnalysisJob, scheduler: str | None) -> list[Dataset]:
-    return job.analysis.read(job.files, job.columns, scheduler)
+def read(job: AnalysisJob, scheduler: str | None, store: Store) -> list[Dataset]:
+    return job.analysis.read(job.files, job.columns, scheduler, store)
 
 
 @io_step

@@ -7,6 +7,9 @@
 `calibrate` fits what mends a fault, and `apply` uses it. `threshold` certifies a cutoff, and
 `compare` sets two models side by side. `metrics` and `calibrators` work on bare arrays, and a
 `Tally` gathers the batches of a validation loop.
+
+`evaluate` ranks many models' files, and `recalibrate` replaces a deployed calibrator. Both log to
+MLflow, from which `runs` and `load_network` fetch.
 """
 
 from importlib import import_module
@@ -24,7 +27,10 @@ if TYPE_CHECKING:
         read,
         threshold,
     )
+    from calibrant.batch.listing import runs
     from calibrant.errors import CalibrantError, GateError, InputError
+    from calibrant.flows.calls import evaluate, recalibrate
+    from calibrant.study.logged import load_network
     from calibrant.tallies.tally import Tally
 
 __version__ = "0.1.0"
@@ -40,11 +46,21 @@ __all__ = [
     "calibrate",
     "calibrators",
     "compare",
+    "evaluate",
     "heads",
+    "load_network",
     "metrics",
     "read",
+    "recalibrate",
+    "runs",
     "threshold",
 ]
+_HOMES = {
+    "evaluate": "flows.calls",
+    "recalibrate": "flows.calls",
+    "runs": "batch.listing",
+    "load_network": "study.logged",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -52,7 +68,7 @@ def __getattr__(name: str) -> Any:
     if name in ("calibrators", "heads", "metrics"):
         return import_module(f"calibrant.{name}")
     if name in __all__:
-        home = "errors" if name.endswith("Error") else "api"
+        home = "errors" if name.endswith("Error") else _HOMES.get(name, "api")
         return getattr(import_module(f"calibrant.{home}"), name)
     raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
 

@@ -6,17 +6,18 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import polars as pl
 
-from calibrant import calibrators, formats
+from calibrant import calibrators
+from calibrant.analyses import reading
 from calibrant.analyses.audit import Audit
 from calibrant.analyses.calibrate import Calibrate
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.threshold import Threshold
 from calibrant.data import checks, roles
-from calibrant.data.columns import Columns, Match, Question
+from calibrant.data.columns import Columns, Match, Question, ScoreColumns
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import as_typed
 from calibrant.errors import InputError, check_choice, suggest
@@ -37,6 +38,23 @@ if TYPE_CHECKING:
 Values: TypeAlias = "ArrayLike"
 """A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+Options = TypeVar("Options", bound=ScoreColumns)
+
+
+def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
+    """Keywords, checked, as the command line would give them."""
+    known, options = {entry.name: str(entry.type) for entry in fields(kind)}, dict(given)
+    for name, value in given.items():
+        if name not in known:
+            raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
+        if hasattr(value, "collect_schema") or getattr(value, "ndim", 0) > 1:
+            advice = " Join the two frames first, and read the result." if name == "truth" else ""
+            raise InputError(f"{name} takes a name, not a frame.{advice}")
+        if value is not None and known[name] == "str | None":
+            options[name] = as_typed(value)
+    if options.get("match") is not None:
+        check_choice(options["match"], Match, "match")
+    return kind(**options)
 
 
 def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dataset:
@@ -53,25 +71,19 @@ def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dat
 
     Args:
         source: A polars or pandas frame, or the path of a CSV, TSV, Parquet, Arrow, JSON, xlsx,
-            npy, npz or COCO results file. Also a folder, a pattern or an object store's URL.
+            npy, npz or COCO results file. Also a folder, a pattern, an object store's URL, or
+            runs:/ID for the predictions that an MLflow run holds.
         scheduler: The address of a Dask scheduler, whose workers are to tally large files.
         columns: The command line's column options, so --drop-missing is drop_missing=True. Where
-            an option takes several columns, it also takes a list. They are:
+            an option takes several columns, it also takes a list, and `calibrator` takes a fitted
+            one. They are:
     """
-    known = {entry.name: str(entry.type) for entry in fields(Columns)}
-    for name, value in columns.items():
-        if name not in known:
-            raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
-        if hasattr(value, "collect_schema") or getattr(value, "ndim", 0) > 1:
-            advice = " Join the two frames first, and read the result." if name == "truth" else ""
-            raise InputError(f"{name} takes a name, not a frame.{advice}")
-        if value is not None and known[name] == "str | None":
-            columns[name] = as_typed(value)
-    options = Columns(**columns)
-    if options.match is not None:
-        check_choice(options.match, Match, "match")
-    dataset = formats.read(source, options, scheduler)
-    formats.refuse_unused(options, [dataset.origin.format])
+    fitted = None
+    if isinstance(columns.get("calibrator"), calibrators.Calibrator):
+        fitted = columns.pop("calibrator")
+    options = column_options(Columns, columns)
+    dataset = reading.read(source, options, scheduler, calibrator=fitted)
+    reading.refuse_unused(options, [dataset])
     return dataset
 
 
@@ -99,9 +111,9 @@ def _dataset(
         if y_prob is None:
             raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
         classes = options.pop("classes", None)
-        columns = () if classes is None else [str(name) for name in classes]
+        names = () if classes is None else [str(name) for name in classes]
         counts = options.pop("counts", None)
-        rows = roles.from_labels(y_true, y_prob, columns=columns, **options)
+        rows = roles.from_labels(y_true, y_prob, columns=names, **options)
         return _sliced(rows, by).counted(counts)
     if options.pop("scale", None) not in ("probability", None, y_true.scale):
         raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
@@ -114,7 +126,8 @@ def _dataset(
         raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
     if named:
         origin = y_true.origin
-        y_true = formats.read(origin.source, replace(origin.columns, **named), origin.scheduler)
+        columns = replace(origin.columns, **named)
+        y_true = reading.read(origin.source, columns, origin.scheduler, None, origin.calibrator)
     return _sliced(y_true, None if "by" in named else by)
 
 
@@ -140,6 +153,7 @@ def audit(
     bins: int = 10,
     binning: Binning = "width",
     tolerance: float | None = None,
+    repeats: int | None = None,
     seed: int = 0,
 ) -> "AuditResult":
     """Can these scores be trusted, and if not, what is wrong with them?
@@ -165,6 +179,8 @@ def audit(
         bins, binning: The ECE's bins: how many, and whether of equal "width" or "mass".
         tolerance: The mean error that still counts as calibrated. By default 0.02, or less for
             rare events.
+        repeats: How many such audits share the 5% chance of a false alarm. By default 1, or 365
+            for a dataset that was read with `last`.
         seed: Seeds the division of rows into folds.
 
     Returns:
@@ -181,7 +197,7 @@ def audit(
         "classes": classes,
     }
     rows = _dataset(y_true, y_prob, by, groups=groups, weights=weights, counts=counts, **meaning)
-    options = Audit(bins=bins, binning=binning, tolerance=tolerance, seed=seed)
+    options = Audit(bins=bins, binning=binning, tolerance=tolerance, repeats=repeats, seed=seed)
     return cast("AuditResult", options.run(rows))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from calibrant.errors import CalibrantError, InputError
 
 STORES = ("s3", "gs", "abfs", "abfss")
+MODEL_URI, RUN_URI = "models:/", "runs:/"  # what is in MLflow, and so has no path
 
 unfinished: set[Path] = set()
 """The scratch files being written, for a signal's handler to remove."""

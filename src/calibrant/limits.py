@@ -19,6 +19,7 @@ TEXT_BYTES = 2 << 30  # after decompression
 CONFIG_BYTES = 1 << 20
 CALIBRATOR_BYTES = 64 << 20
 SWEEP_POINTS = 1_000
+BATCH_FILES = 20_000
 
 
 def at_most(size: int, limit: int, what: str, advice: str = "") -> None:

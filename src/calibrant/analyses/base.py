@@ -12,6 +12,7 @@ from calibrant.errors import InputError
 if TYPE_CHECKING:
     from calibrant.analyses.result import Result
     from calibrant.data.dataset import Dataset
+    from calibrant.runtime.store import Store
 
 
 def bins_option() -> int:
@@ -35,6 +36,9 @@ class Analysis:
     """The command's name, and the `kind` in a YAML file."""
     inputs: ClassVar[tuple[str, ...]] = ("file",)
     """The names of the files that it reads."""
+    always_tracked: ClassVar[bool] = False
+    repeatable: ClassVar[bool] = True
+    """Whether an old run may be made again."""
 
     def __post_init__(self) -> None:
         check_bounds(self)
@@ -47,9 +51,16 @@ class Analysis:
         """What `run` returns, whose `FIGURES` are the names that gates may use."""
         raise NotImplementedError
 
+    def gate_names(self) -> list[str]:
+        return list(self.result_type().FIGURES)
+
     @property
     def needs_tracking(self) -> bool:
-        return False
+        return self.always_tracked
+
+    def on_schedule(self) -> "Analysis":
+        """The options for a run that will be repeated."""
+        return self
 
     def check(self, shared: ScoreColumns) -> None:
         """Refuse, before any work, what would otherwise fail after it."""
@@ -64,17 +75,24 @@ class Analysis:
         return [(file, columns) for file in files]
 
     def read(
-        self, files: Sequence[str], shared: ScoreColumns, scheduler: str | None = None
+        self,
+        files: Sequence[str],
+        shared: ScoreColumns,
+        scheduler: str | None = None,
+        store: "Store | None" = None,
     ) -> "list[Dataset]":
-        from calibrant import formats
+        from calibrant.analyses import reading
 
-        columns = self.columns(shared)
+        columns = reading.at_this_time(self.columns(shared))
         if columns.id and len(self.inputs) == 1 and (columns.is_coco or not columns.truth):
             raise InputError(
                 "--id joins the predictions to a table of labels, so it needs --truth."
             )
-        datasets = [formats.read(*source, scheduler) for source in self.sources(files, columns)]
-        formats.refuse_unused(columns, (dataset.origin.format for dataset in datasets))
+        sources = self.sources(files, columns)
+        if not all(reading.is_run(file) for file, _ in sources):  # the options are for the files
+            sources = [(f, Columns() if reading.is_run(f) else own) for f, own in sources]
+        datasets = [reading.read(*source, scheduler, store) for source in sources]
+        reading.refuse_unused(columns, datasets)
         return datasets
 
     def require_scores(self, *datasets: "Dataset") -> None:

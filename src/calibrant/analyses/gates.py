@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from calibrant.calibrators import METHODS
@@ -11,19 +11,21 @@ from calibrant.errors import GateError, InputError, listing, shorten, suggest
 from calibrant.stats.questions import MEANINGS
 from calibrant.stats.verdict import Verdict
 
+MOST_REASONS = 20
 CHANGE = "change."
-"""Before a figure's name, its change since the schedule's last run."""
+"""Before a figure's name, its change since the baseline."""
 
 WORDS = {
     "verdict": get_args(Verdict),
     "fault": ("true", "false"),
+    "promoted": ("true", "false"),
     "informative": ("true", "false"),
     "behaves_like": (*MEANINGS, "inconclusive"),
     "method": tuple(METHODS),
 }
 """The figures that are not numbers, and the values that each can have."""
 
-_SIGNS = {
+SIGNS = {
     ">=": operator.ge,
     "<=": operator.le,
     "==": operator.eq,
@@ -42,12 +44,12 @@ class Gate(NamedTuple):
     def reason(self, figures: Mapping[str, Any]) -> str | None:
         """Why this gate trips, if it does. An undefined or infinite figure always trips it."""
         value, text = figures.get(self.name), f"{self.name}{self.sign}{self.limit}"
-        if self == ("fault", "==", "true"):
-            text = "fault"
+        if self.name.endswith("fault") and self[1:] == ("==", "true"):
+            text = self.name
         if value is None or (isinstance(value, float) and not math.isfinite(value)):
             return f"{text} ({self.name} is undefined or infinite)"
         shown = str(value).lower() if isinstance(self.limit, str) else f"{value:.6g}"
-        holds = _SIGNS[self.sign](shown if isinstance(self.limit, str) else value, self.limit)
+        holds = SIGNS[self.sign](shown if isinstance(self.limit, str) else value, self.limit)
         return f"{text} ({self.name} is {shown})" if holds else None
 
 
@@ -61,9 +63,10 @@ def with_changes(names: Collection[str]) -> list[str]:
 
 def _parse(text: str, names: Collection[str]) -> Gate:
     quoted = f'The condition "{shorten(text)}"'
-    if text.strip().lower() == "fault":
-        text = "fault==true"
-    if not (match := re.fullmatch(rf"([\w.]+)\s*({'|'.join(_SIGNS)})\s*(\S+)", text.strip())):
+    text = text.replace("/", ".")  # as MLflow spells calibrated/ece
+    if re.fullmatch(r"(\w+\.)?fault", text.strip().lower()):
+        text += "==true"
+    if not (match := re.fullmatch(rf"([\w.]+)\s*({'|'.join(SIGNS)})\s*(\S+)", text.strip())):
         raise InputError(
             f"{quoted} should read like fault, 'ece>0.05' or 'verdict!=calibrated', in quotes."
         )
@@ -84,10 +87,12 @@ def _parse(text: str, names: Collection[str]) -> Gate:
     raise InputError(f"{quoted} must compare {name} with a number.")
 
 
-def tripped(gates: Iterable[Gate], figures: Mapping[str, Any]) -> list[str]:
-    return [reason for gate in gates if (reason := gate.reason(figures))]
+def tripped(gates: Iterable[Gate], figures: Mapping[str, Any], place: str = "") -> list[str]:
+    reasons = [reason for gate in gates if (reason := gate.reason(figures))]
+    return [f"{reason} at {place}" for reason in reasons] if place else reasons
 
 
-def enforce(reasons: Collection[str]) -> None:
+def enforce(reasons: Sequence[str]) -> None:
     if reasons:
-        raise GateError(f"Gate tripped: {'; '.join(reasons)}.")
+        more = f"; and {len(reasons) - MOST_REASONS:,} more" if len(reasons) > MOST_REASONS else ""
+        raise GateError(f"Gate tripped: {'; '.join(reasons[:MOST_REASONS])}{more}.")

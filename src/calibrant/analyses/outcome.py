@@ -2,19 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from calibrant.analyses import gates
-from calibrant.analyses.gates import CHANGE, Gate
+from calibrant.analyses.gates import CHANGE, MOST_REASONS, Gate
 from calibrant.analyses.result import Result, is_number
-from calibrant.errors import CalibrantError
+from calibrant.errors import CalibrantError, listing
 from calibrant.report.page import Page, Table
 from calibrant.tracking.record import Record
 
 SHOWN_CHANGES = ("ece", "auroc", "brier", "good_rate", "coverage", "factor", "threshold", "kept")
-MOST_REASONS = 20
+NO_BASELINE = "There is no baseline to compare with, so the gates on a change were skipped."
+
+
+class Baseline(NamedTuple):
+    """The run that gates on a change compare with."""
+
+    run_id: str
+    metrics: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -25,38 +32,51 @@ class Outcome:
     failures: Sequence[str] = ()
     """Why each part of the work failed."""
     changes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Each metric's value in the schedule's last run, and now."""
+    """Each metric's value in the baseline, and now."""
     where: Mapping[str, str] = field(default_factory=dict)
-    """Where it was logged: `run_id`, `tracking_uri`, `report`, and any model."""
+    """Where it was logged: `run_id`, `tracking_uri`, `report`, any model, and any `baseline`."""
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(
-        cls, result: Result, conditions: Sequence[Gate], last: Mapping[str, float] | None = None
+        cls, result: Result, conditions: Sequence[Gate], baseline: Baseline | None = None
     ) -> Self:
-        """`last` holds the last run's metrics. With no last run, gates on a change are skipped."""
-        if last is None:
-            conditions = [gate for gate in conditions if not gate.name.startswith(CHANGE)]
-        tripped, changes = [], {}
+        """With no baseline, gates on a change are skipped."""
+        on_change = [gate for gate in conditions if gate.name.startswith(CHANGE)]
+        tripped = result.tripped([gate for gate in conditions if gate not in on_change])
+        if baseline is None:
+            return cls(result, tripped, result.failures, notes=[NO_BASELINE] if on_change else [])
+        changes, new = {}, []
         for point, figures in result.figures_by_point().items():
-            readable: dict[str, Any] = dict(figures)
-            for name, now in readable.copy().items():
-                key = result.metric_name(name, point)
-                if last and key in last and is_number(now):
-                    changes[key] = (last[key], now)
-                    readable[CHANGE + name] = now - last[key]
-            reasons = gates.tripped(conditions, readable)
-            tripped += [f"{reason} at {point}" if point else reason for reason in reasons]
-        return cls(result, tripped, result.failures, changes)
+            keys = {name: result.metric_name(name, point) for name in figures}
+            known = {n: baseline.metrics[key] for n, key in keys.items() if key in baseline.metrics}
+            if point and not known:
+                new.append(point)
+                continue
+            moved: dict[str, Any] = {}
+            for name, last in known.items():
+                now: Any = figures[name]
+                if is_number(now):
+                    changes[keys[name]], moved[CHANGE + name] = (last, now), now - last
+            applying = [g for g in on_change if result.has(g.name.removeprefix(CHANGE), figures)]
+            tripped += gates.tripped(applying, moved, point)
+        if new and not changes:
+            tripped += gates.tripped(on_change, {})
+        notes = [f"The baseline has no figures for {listing(new, 5)}."] if new else []
+        return cls(result, tripped, result.failures, changes, {"baseline": baseline.run_id}, notes)
 
     @property
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return {**self.where, **self.result.to_dict()}
+        document = {**self.where, **self.result.to_dict()}
+        return document | (
+            {"notes": [*document.get("notes", []), *self.notes]} if self.notes else {}
+        )
 
     def page(self, *, with_reasons: bool = True) -> Page:
         page = self.result.page()
         shown = [
-            {"figure": name, "last run": last, "now": float(now), "change": now - last}
+            {"figure": name, "baseline": last, "now": float(now), "change": now - last}
             for name, (last, now) in self.changes.items()
             if name.rpartition("/")[2] in SHOWN_CHANGES
         ]
@@ -66,14 +86,17 @@ class Outcome:
         if with_reasons:
             lead += self.failures[:MOST_REASONS]
             lead += [f"Gate tripped: {reason}." for reason in self.tripped[:MOST_REASONS]]
-        changes = Table("Since the last run", pl.DataFrame(shown))
-        return replace(page, lead=lead, blocks=[*page.blocks, changes])
+        changes = Table(f"Since run {self.where.get('baseline', '')[:8]}", pl.DataFrame(shown))
+        notes = [*page.notes, *self.notes]
+        return replace(page, lead=lead, blocks=[*page.blocks, changes], notes=notes)
 
     def record(self) -> Record:
         record = self.result.record(self.page())
         record.metrics |= {f"change/{key}": now - last for key, (last, now) in self.changes.items()}
         if self.tripped:
             record.tags["calibrant.gate"] = "; ".join(self.tripped)
+        if baseline := self.where.get("baseline"):
+            record.tags["calibrant.previous_run"] = baseline
         return record
 
     def enforce(self, *, with_gates: bool = True) -> None:

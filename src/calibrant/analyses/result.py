@@ -1,6 +1,5 @@
 """What every result can do: print, plot, serialise, meet gates and be logged."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -16,6 +15,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.options import given
 from calibrant.errors import InputError, listing
 from calibrant.files import plain
+from calibrant.report.canvas import paint
 from calibrant.report.page import Page
 from calibrant.stats.intervals import Interval
 from calibrant.tracking.record import Record
@@ -75,6 +75,17 @@ class Result:
         """A sweep has figures at each of its points. Anything else has one point, with no name."""
         return {"": self.figures()}
 
+    def has(self, figure: str, figures: Mapping[str, Figure]) -> bool:
+        """Whether a point with these figures is one that a gate on `figure` is about."""
+        return True
+
+    def tripped(self, conditions: Sequence[gates.Gate]) -> list[str]:
+        """Why each of these gates trips, wherever it does."""
+        points = self.figures_by_point().items()
+        return [
+            why for point, figures in points for why in gates.tripped(conditions, figures, point)
+        ]
+
     def metric_name(self, figure: str, point: str = "") -> str:
         """A figure's name in MLflow, which allows few characters."""
         place = "".join(c if c.isalnum() or c in "._- " else " " for c in point).strip()[:150]
@@ -112,8 +123,12 @@ class Result:
             raise InputError(
                 'Give each condition as text of its own: check("ece>0.1", "auroc<0.7").'
             )
-        for figures in self.figures_by_point().values():
-            gates.enforce(gates.tripped(gates.parse(conditions, figures), figures))
+        gates.enforce(self.tripped(gates.parse(conditions, self.gate_names())))
+
+    def gate_names(self) -> list[str]:
+        return list(
+            {name: None for figures in self.figures_by_point().values() for name in figures}
+        )
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw one of the report's plots, by default the first, and return its axes."""
@@ -124,13 +139,7 @@ class Result:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=plot.size, layout="constrained")[1]
-        if isinstance(plot.draw, bytes):
-            from matplotlib.image import imread
-
-            ax.imshow(imread(io.BytesIO(plot.draw)))
-            ax.set_axis_off()
-        else:
-            plot.draw(ax)
+        paint(plot, ax)
         return ax
 
     def report(self, path: Path | str) -> None:
@@ -139,15 +148,30 @@ class Result:
 
         write_report(self.page(), Path(path))
 
+    def save_table(self, path: Path | str) -> None:
+        """Write the main table as Markdown (.md), LaTeX (.tex) or CSV.
+
+        For another of the report's tables, name the file after its title, as in bins.csv.
+        """
+        from calibrant.report.export import write_table
+
+        write_table(self.page(), Path(path))
+
+    def save_plot(self, path: Path | str) -> None:
+        """Write the first plot as SVG, PDF or PNG. For another, name it, as in corp.pdf."""
+        from calibrant.report.export import write_plot
+
+        write_plot(self.page(), Path(path))
+
     def record(self, page: Page | None = None) -> Record:
         """What MLflow keeps of this result. `page` stands in for its own, if given."""
         record = Record(params=self.settings())
         for point, figures in self.figures_by_point().items():
             for name, value in figures.items():
                 if is_number(value):
-                    record.metrics[self.metric_name(name, point)] = float(value)  # type: ignore[arg-type]
-                elif value is not None and not point:
-                    record.tags[name] = value
+                    record.add_figure(self.metric_name(name, point), value)
+                elif not point:
+                    record.add_figure(name, value)
         record.add_json("result.json", self.to_dict())
         record.add_page(page or self.page())
         return record

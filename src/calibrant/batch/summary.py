@@ -52,7 +52,9 @@ def _statistics(values: Any) -> tuple[float, float, float, float]:
     return values.mean(), spread, values.min(), values.max()
 
 
-def _majority(words: pl.Series) -> str:
+def _majority(words: pl.Series) -> str | None:
+    if (words := words.drop_nulls()).is_empty():
+        return None
     word, votes = Counter(words).most_common(1)[0]
     return word if 2 * votes > len(words) else "inconclusive"
 

@@ -11,7 +11,8 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from calibrant import __version__
 from calibrant.analyses import ANALYSES
-from calibrant.cli import apply, config, networks, presets, schedule, sweep, ui, worker
+from calibrant.batch import Evaluate
+from calibrant.cli import apply, config, networks, presets, rerun, runs, schedule, sweep, ui, worker
 from calibrant.cli.analyses import command_for
 from calibrant.cli.run import run as run_config
 from calibrant.errors import CalibrantError, printable
@@ -26,8 +27,9 @@ app = App(
     result_action="return_value",
 )
 COMMANDS: dict[str, list[Any]] = {
-    "Your predictions": [*map(command_for, ANALYSES), apply.apply],
+    "Your predictions": [*map(command_for, (*ANALYSES, Evaluate)), apply.apply],
     "Studies": [run_config, sweep.sweep, presets.presets, config.config, networks.networks],
+    "Past runs": [runs.runs, rerun.rerun],
     "Services": [ui.ui, schedule.schedule, worker.worker],
 }
 for _place, _title in enumerate(COMMANDS):

@@ -1,25 +1,38 @@
 """A command for each analysis, made from its options."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, asdict, fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from calibrant.analyses import Analysis
+from calibrant.batch import Evaluate
 from calibrant.cli.output import TERMINAL, File, Output
 from calibrant.cli.progress import progress_bar
-from calibrant.cli.run import launch
+from calibrant.cli.run import Fresh, launch
 from calibrant.data.columns import ScoreColumns
-from calibrant.files import is_url
+from calibrant.errors import InputError
+from calibrant.files import RUN_URI
 from calibrant.runtime.tuning import take_over_process
 
 Track = Annotated[bool, Parameter(group="Output", help="Run as a flow, and log to MLflow.")]
 Scheduler = Annotated[
     str | None,
-    Parameter(group="Options", help="Tally large files on this Dask scheduler's workers."),
+    Parameter(group="Options", help="Share the work among this Dask scheduler's workers."),
+]
+Pattern = Annotated[
+    str, Parameter(help="In quotes, as in 'preds/{model}/{seed}/{split}.parquet'. Also a URL.")
+]
+Baseline = Annotated[
+    str | None,
+    Parameter(
+        group="Output",
+        help="Track, and compare with this run, for gates such as 'change.ece>0.02'.",
+    ),
 ]
 FailIf = Annotated[
     tuple[str, ...],
@@ -50,27 +63,48 @@ def _built(options: Any, given: dict[str, Any]) -> Any:
     return options(**nested, **{e.name: given[e.name] for e in fields(options) if e.name in given})
 
 
+def _source(file: str) -> str:
+    is_run = re.fullmatch("[0-9a-f]{8,32}", file) and not Path(file).exists()
+    return RUN_URI + file if is_run else file
+
+
 def command_for(analysis: type[Analysis]) -> Callable[..., None]:
     def command(
         *files: str,
         fail_if: tuple[str, ...] = (),
+        baseline: str | None = None,
         track: bool = False,
         scheduler: str | None = None,
+        fresh: bool = False,
         output: Output = TERMINAL,
         **given: Any,
     ) -> None:
         options, columns = _built(analysis, given), _built(ScoreColumns, given)
-        run = _as_flow if track or options.needs_tracking else _directly
-        run(options, files, columns, fail_if, output, scheduler)
+        files = tuple(map(_source, files))
+        if track or baseline or options.needs_tracking:
+            gates = {"fail_if": list(fail_if), "baseline": baseline}
+            _as_flow(options, files, columns, gates, output, scheduler=scheduler, fresh=fresh)
+        else:
+            _directly(options, files, columns, fail_if, output, scheduler)
 
+    is_batch = analysis is Evaluate
     only_by_place = inspect.Parameter.POSITIONAL_ONLY
     parameters = [
-        *(inspect.Parameter(name, only_by_place, annotation=File) for name in analysis.inputs),
+        *(
+            inspect.Parameter(name, only_by_place, annotation=Pattern if is_batch else File)
+            for name in analysis.inputs
+        ),
         *_flags(analysis),
         *(flag for flag in _flags(ScoreColumns, "Columns") if not hasattr(analysis, flag.name)),
         _keyword("scheduler", Scheduler, None),
+        *(
+            [_keyword("fresh", Annotated[Fresh, Parameter(group="Options")], False)]
+            if is_batch
+            else []
+        ),
         _keyword("fail_if", FailIf, ()),
-        _keyword("track", Track, False),
+        _keyword("baseline", Baseline, None),
+        _keyword("track", Annotated[Track, Parameter(show=not analysis.always_tracked)], False),
         _keyword("output", Output, TERMINAL),
     ]
     command.__name__, command.__doc__ = analysis.kind, analysis.__doc__
@@ -90,7 +124,9 @@ def _directly(
     from calibrant.analyses import gates
     from calibrant.analyses.outcome import Outcome
 
-    conditions = gates.parse(fail_if, analysis.result_type().FIGURES)
+    if any(text.strip().startswith(gates.CHANGE) for text in fail_if):
+        raise InputError("A gate on a change needs --baseline, with the run to compare with.")
+    conditions = gates.parse(fail_if, analysis.gate_names())
     take_over_process()
     output.check()
     analysis.check(columns)
@@ -105,17 +141,11 @@ def _as_flow(
     analysis: Analysis,
     files: tuple[str, ...],
     columns: ScoreColumns,
-    fail_if: tuple[str, ...],
+    gates: dict[str, Any],
     output: Output,
-    scheduler: str | None,
+    **options: Any,
 ) -> None:
-    from calibrant.conf.loader import job_of
+    from calibrant.conf.loader import job_for
     from calibrant.flows.options import Options
 
-    for file in files:
-        is_url(file)  # before any of it is put in the run's name
-    name = " ".join([analysis.kind, *(Path(file).name for file in files)])[:200]
-    settings = {"kind": analysis.kind, "name": name, "fail_if": list(fail_if)}
-    settings |= dict(zip(analysis.inputs, files, strict=True))
-    job = job_of(settings | asdict(analysis) | {"columns": asdict(columns)})
-    launch(job, Options(scheduler=scheduler), output)
+    launch(job_for(analysis, files, columns, **gates), Options(**options), output)

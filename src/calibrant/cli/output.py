@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from calibrant.analyses.outcome import Outcome
+    from calibrant.report.page import Page
 
 File = Annotated[
     str,
     Parameter(
         allow_leading_hyphen=True,
         help="CSV, TSV, Parquet, Arrow, JSON Lines, xlsx, npy or npz. Also a folder, a quoted "
-        "pattern, an object store's URL, or - for standard input.",
+        "pattern, an object store's URL, an MLflow run's id, or - for standard input.",
     ),
 ]
 Json = Annotated[
@@ -35,18 +36,39 @@ class Output:
     json: Json = False
     report: Path | None = None
     """Write a self-contained HTML page."""
+    table: Annotated[tuple[Path, ...], Parameter(show_default=False)] = ()
+    """Write the main table as .md, .tex or .csv. Name the file after another to get that one."""
+    plot: Annotated[tuple[Path, ...], Parameter(show_default=False)] = ()
+    """Write the first plot as .svg, .pdf or .png. Name the file after another to get that one."""
 
     def check(self) -> None:
+        if self.table or self.plot:
+            from calibrant.report import export
+
+            for path in self.table:
+                export.check_table_path(path)
+            for path in self.plot:
+                export.check_plot_path(path)
         if self.report:
             from calibrant.report.html import check_path
 
             check_path(self.report)
 
-    def show(self, outcome: "Outcome") -> None:
+    def write(self, page: "Page") -> None:
+        from calibrant.report import export
+
         if self.report:
             from calibrant.report.html import write_report
 
-            write_report(outcome.page(), self.report)
+            write_report(page, self.report)
+        for path in self.table:
+            export.write_table(page, path)
+        for path in self.plot:
+            export.write_plot(page, path)
+
+    def show(self, outcome: "Outcome") -> None:
+        if self.report or self.table or self.plot:
+            self.write(outcome.page())
         if self.json:
             print(to_json(outcome.document))
             return
@@ -56,8 +78,8 @@ class Output:
         lines = []
         if report := self.report or outcome.where.get("report"):
             lines.append(f"Report: {report}")
-        if outcome.where:
-            lines.append(f"MLflow: {command()} ui")
+        if run := outcome.where.get("run_id"):
+            lines.append(f"MLflow: {command()} ui (run {run[:8]})")
         if lines:
             print("", *lines, sep="\n")
 

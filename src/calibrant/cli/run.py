@@ -19,9 +19,9 @@ Arguments = Annotated[
         name="CONFIG", help="A preset or a YAML file, then overrides: train.steps=500 seeds=[0,1]."
     ),
 ]
-Fresh = Annotated[bool, Parameter(help="Retrain networks that are already kept.")]
+Fresh = Annotated[bool, Parameter(help="Train, or evaluate, again what is already kept.")]
 Scheduler = Annotated[
-    str | None, Parameter(help="Train, or tally, on this Dask scheduler's workers.")
+    str | None, Parameter(help="Share the work among this Dask scheduler's workers.")
 ]
 
 

@@ -3,14 +3,18 @@
 import re
 import sys
 from datetime import timedelta
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from cyclopts import Parameter
 
-from calibrant.cli.output import Json
+from calibrant.cli.output import Json, command
 from calibrant.cli.run import Arguments, Scheduler, quiet_prefect
-from calibrant.errors import InputError, suggest
+from calibrant.errors import InputError, printable, suggest
 from calibrant.files import to_json
+
+if TYPE_CHECKING:
+    from calibrant.runtime.store import Store
 
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
@@ -31,6 +35,28 @@ def _check_zone(timezone: str) -> None:
         raise InputError(
             f'"{timezone}" is not a time zone, such as Europe/Paris.{suggest(timezone, known)}'
         )
+
+
+def _described(entry: dict[str, Any]) -> str:
+    last = "{ended}, {result}. {finding}".format(**entry["last"]) if entry["last"] else "none yet"
+    head = "{name}: {kind}, {when}, on the pool {pool}".format(**entry)
+    return printable(f"{head}\n  Last run: {last}\n  Next run: {entry['next'] or 'none is due'}")
+
+
+def _tell(name: str, outcome: dict[str, str], file: TextIO) -> None:
+    print(
+        printable("{ended}  {0} {result}. {finding}".format(name, **outcome)), file=file, flush=True
+    )
+
+
+def _is_served(store: "Store") -> bool:
+    from filelock import Timeout
+
+    try:
+        with store.lock("schedules").acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 def schedule(
@@ -66,7 +92,7 @@ def schedule(
     port
         The local Prefect server's port, when PREFECT_API_URL is not set; 0 picks a free one.
     show
-        List the schedules, and exit.
+        List the schedules, each with its last result and its next run, and exit.
     remove
         Remove the schedule of this name, and exit.
     """
@@ -124,10 +150,11 @@ def schedule(
         if config:
             schedules.add(store, config, options, when, pool or schedules.own_pool(store))
         known = schedules.listed(store)
-        lines = ["{name}: {kind}, {when}, on the pool {pool}".format(**entry) for entry in known]
-        text = "\n".join(lines) or "There are no schedules."
+        text = "\n".join(map(_described, known)) or "There are no schedules."
         print(to_json({"schedules": known}) if json else text, flush=True)
         if serves and known:
             place = url.removesuffix("/api")
             print(f"Serving. Runs and parameters are at {place}. Ctrl-C stops it.", file=sys.stderr)
-            schedules.serve(store, url)
+            schedules.serve(store, url, partial(_tell, file=sys.stderr if json else sys.stdout))
+        elif show and known and not is_shared() and not _is_served(store):
+            print(f"None will run until they are served: {command()} schedule", file=sys.stderr)

@@ -1,9 +1,14 @@
 """calibrant sweep"""
 
+from typing import TYPE_CHECKING
+
 from calibrant.cli.output import TERMINAL, Output
 from calibrant.cli.run import Arguments, Fresh, Scheduler, launch
 from calibrant.errors import InputError, count
 from calibrant.files import to_json
+
+if TYPE_CHECKING:
+    from calibrant.conf.schema import BatchJob, Study
 
 
 def sweep(
@@ -13,25 +18,49 @@ def sweep(
     scheduler: Scheduler = None,
     output: Output = TERMINAL,
 ) -> None:
-    """Run a study at every combination of values, as in: sweep quick data.noise=0.1,0.2.
+    """Run a study or an evaluation at each combination, as in: sweep quick data.noise=0.1,0.2.
 
     Parameters
     ----------
     dry_run
         Only show the points, and how many networks need training.
     """
-    from calibrant.conf.loader import expand, load
-    from calibrant.conf.schema import Study
+    from calibrant.conf.loader import load
+    from calibrant.conf.schema import BatchJob, Study, Swept
     from calibrant.flows.options import Options
 
     config = load(arguments, axes=True)
-    if not isinstance(config, Study):
-        raise InputError(f"Only a study can be swept. For {config.name}, use calibrant run.")
+    if not isinstance(config, Swept):
+        raise InputError(
+            f"Only a study or an evaluation can be swept. For {config.name}, use calibrant run."
+        )
     if not dry_run:
         launch(config, Options(fresh=fresh, scheduler=scheduler), output)
         return
-    if output.report:
-        raise InputError("--dry-run makes no report.")
+    if output.report or output.table or output.plot:
+        raise InputError("--dry-run makes no report, table or plot.")
+    if isinstance(config, Study):
+        _show_study(config, fresh, scheduler, output)
+    elif isinstance(config, BatchJob):
+        _show_batch(config, output)
+
+
+def _show_batch(config: "BatchJob", output: Output) -> None:
+    from calibrant.conf.loader import expand
+    from calibrant.flows.launch import plan_of
+    from calibrant.runtime.store import Store
+
+    points = expand(config)
+    files = len(plan_of(config, Store()).items) // len(points)
+    if output.json:
+        print(to_json({"files": files, "points": [{"overrides": p.overrides} for p in points]}))
+    else:
+        total = f"{count(len(points), 'point')}, each of {count(files, 'file')}."
+        print(*(point.label for point in points), total, sep="\n")
+
+
+def _show_study(config: "Study", fresh: bool, scheduler: str | None, output: Output) -> None:
+    from calibrant.conf.loader import expand
     from calibrant.runtime.store import Store
     from calibrant.study import planning
     from calibrant.study.cache import NetworkCache

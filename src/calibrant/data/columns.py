@@ -17,6 +17,8 @@ def column(help: str) -> str | None:
 
 SEVERAL = ("score", "label", "predicted_xy", "true_xy", "group", "by", "id")
 """The roles that may have several columns."""
+WINDOW = ("since", "until", "last", "delay")
+"""The options that keep only the rows of some span of time."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,20 @@ class ScoreColumns:
     id: str | None = column(
         "The column, or A,B, that names each case. It joins --truth, and pairs compare's files."
     )
+    calibrator: str | None = option(
+        None,
+        "Judge the scores after this calibrator: a file, or models:/NAME@ALIAS.",
+        names="file",
+    )
+    time: str | None = column("When each prediction was made: a date or a time, in UTC if no zone.")
+    last: str | None = option(None, "Keep only this much of the past, such as 7d, in whole days.")
+    delay: str | None = option(
+        None, "Labels are complete after this long, such as 2d. Newer rows are left out."
+    )
+    since: str | None = option(None, "Leave out the rows before this date or time.")
+    until: str | None = option(
+        None, "Leave out the rows from this time on. --last and --delay count back from it."
+    )
     match: Match | None = option(
         None, "COCO: what a row is. By default a pose if the results have keypoints, else a box."
     )
@@ -103,6 +119,9 @@ class Columns(IntervalColumns, ScoreColumns):
 
     by: str | None = column(
         "Audit each value of this column, or of A,B, too. COCO: class, size or keypoint."
+    )
+    every: str | None = option(
+        None, "Judge each period of --time too: 1h, 1d, 1w, 1mo, or a step of a plain number."
     )
 
     @property

@@ -34,6 +34,10 @@ class Origin:
     """Names a row's file and line."""
     scheduler: str | None = None
     """The Dask scheduler whose workers tally it, if it is large."""
+    calibrator: Any = None
+    """What the source's scores have been through, if anything."""
+    cases: str = ""
+    """For a run's logged predictions, a digest that is equal for runs on the same cases."""
 
     @property
     def path(self) -> str | None:
@@ -47,7 +51,7 @@ class Dataset:
     `frame` is a lazy polars frame, and `to_frame()` collects it. Its columns are named by role:
 
     - `score` and `outcome`, always. With several classes, they are about the top class.
-    - `weight`, `group` (numbered from 0), `slice` and `id`, if they were given.
+    - `weight`, `group` (numbered from 0), `slice`, `period` and `id`, if they were given.
     - With counts: `count`, and the source's `row`. One whose label is a rate becomes a row for each
       outcome.
     - With several classes: `scores`, `label` and `predicted`, the last two as places in `scores`.
@@ -156,16 +160,14 @@ class Dataset:
         numbers = range(self.column("scores").shape[1])
         return classes_of(self.score_columns) if named else [str(number) for number in numbers]
 
-    @property
-    def slices(self) -> tuple[Array, Sequence[str]] | None:
-        """Each row's slice as a number, and the slices' names."""
-        if not self.has("slice"):
+    def divided(self, role: str) -> tuple[Array, Sequence[str]] | None:
+        """Each row's "slice" or "period" as a number, and the names of those."""
+        if not self.has(role):
             return None
-        return self._collected["slice"].to_physical().to_numpy().astype(np.intp), self.slice_names
+        return self._collected[role].to_physical().to_numpy().astype(np.intp), self.names_of(role)
 
-    @property
-    def slice_names(self) -> Sequence[str]:
-        kind = self._collected.schema.get("slice")
+    def names_of(self, role: str) -> Sequence[str]:
+        kind = self._collected.schema.get(role)
         return kind.categories.to_list() if isinstance(kind, pl.Enum) else ()
 
     def taken(self, rows: Array) -> Self:

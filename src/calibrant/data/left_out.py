@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from calibrant.data.advice import LATE_LABELS
+from calibrant.data.columns import WINDOW, Columns
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, count
 
@@ -54,15 +55,17 @@ class LeftOut:
             raise InputError(f"{name}: every row lacks a score or a label.")
         raise InputError(no_id_in_common(name, truth))
 
-    def noted_in(self, dataset: Dataset, truth: str | None) -> Dataset:
-        notes, cautions, lone = [], [], self.lone
+    def noted_in(self, dataset: Dataset, columns: Columns) -> Dataset:
+        notes, cautions, lone, truth = [], [], self.lone, columns.truth
+        if has_window := bool(columns.flags(*WINDOW)):  # the labels of other times have no partner
+            lone = replace(lone, labels=0)
         if self.missing:
             notes.append(f"{count(self.missing, 'row')} with a missing value left out.")
         if lone.predictions or lone.labels:
+            labels = f", and {count(lone.labels, 'row')} of it with no prediction"
             notes.append(
                 f"Left out for want of a partner: {count(lone.predictions, 'prediction')} "
-                f"with no row in {truth}, and {count(lone.labels, 'row')} of it with no "
-                "prediction."
+                f"with no row in {truth}{'' if has_window else labels}."
             )
         dropped = self.missing + lone.predictions
         if (share := (self.unlabelled + lone.predictions) / (self.kept + dropped)) >= MANY:
@@ -75,10 +78,13 @@ class LeftOut:
                 f"Both tables have many ids that the other lacks, as in {lone.a_prediction} and "
                 f"{lone.a_label}. {ALIKE}"
             )
+        unmatched = {"predictions": lone.predictions}
+        if not has_window:
+            unmatched["labels"] = lone.labels
         return replace(
             dataset,
             dropped=dropped,
-            unmatched={"predictions": lone.predictions, "labels": lone.labels} if truth else None,
+            unmatched=unmatched if truth else None,
             notes=(*notes, *dataset.notes),
             cautions=(*cautions, *dataset.cautions),
         )

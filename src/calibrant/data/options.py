@@ -5,6 +5,7 @@ from dataclasses import field, fields
 from typing import Any, Literal, TypeVar
 
 from calibrant.errors import InputError
+from calibrant.files import MODEL_URI, RUN_URI
 
 T = TypeVar("T")
 Names = Literal["file", "column or file"]
@@ -41,7 +42,7 @@ def given(options: Any) -> dict[str, Any]:
 
 def is_path(names: Names | None, value: object) -> bool:
     """Whether an option's value is a path. A column can be given as a .npy file instead."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value.startswith((MODEL_URI, RUN_URI)):
         return False
     return names == "file" or (names == "column or file" and value.lower().endswith(".npy"))
 

@@ -1,7 +1,7 @@
 """The NumPy view of a dataset, which metrics and statistics take. It needs no polars."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +27,8 @@ from calibrant.numerics.arrays import (
 from calibrant.numerics.folds import deal, deal_counted
 from calibrant.numerics.scales import Scale
 
+DIVISIONS = ("slice", "period")
+"""The ways in which an audit divides the rows, to judge each part."""
 BUCKET_NOISE = 8  # widens a variance as Student's t would, four standard errors out
 
 
@@ -302,13 +304,14 @@ class Tallied:
     """Sums of the same cases, each as fine as its purpose needs and memory allows.
 
     - "finest" has no groups, and "all" has them, if there are any.
-    - "slices" and "classes" have each row's slice or predicted class as `predicted`.
+    - "slice", "period" and "classes" have the number of each row's own as `predicted`.
     - With several classes, "brier" and "log_loss" have each case's loss as its score, and "labels"
       has its true class as `predicted`. The rest are the claims of `stats.below_top`.
     """
 
     views: Mapping[str, View]
-    slices: Sequence[str] = ()
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What the numbers in "slice" and "period" stand for."""
     claimed: Array | None = None
     """Each class's mean probability, if there are more than two."""
     heaviest: float = 0.0

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from calibrant.data.columns import Columns
-from calibrant.data.dataset import Dataset
+from calibrant.calibrators import Calibrator
+from calibrant.data.columns import WINDOW, Columns
+from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.options import is_path
 from calibrant.errors import InputError
 from calibrant.formats import coco
 from calibrant.formats.arrays import Npy
 from calibrant.formats.base import Wanted
+from calibrant.formats.calibrated import calibrated
 from calibrant.formats.frames import FRAME, open_frame
 from calibrant.formats.interpret import interpret
 from calibrant.formats.join import join, wanted_of_each
@@ -22,21 +24,30 @@ from calibrant.formats.source import Source
 from calibrant.formats.stream import Stream, stream_of
 from calibrant.formats.table import Table
 from calibrant.formats.tables import FORMATS, detect, read_table
+from calibrant.formats.window import files_within, rows_within, window_of
 
 
-def read(source: Any, columns: Columns, scheduler: str | None = None) -> Dataset:
-    """The dataset in some files, or in a polars or pandas frame."""
+def read(
+    source: Any,
+    columns: Columns,
+    scheduler: str | None = None,
+    calibrator: Calibrator | None = None,
+) -> Dataset:
+    """The dataset in some files, or in a polars or pandas frame, after any `calibrator`."""
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
-    if columns.is_coco:
-        if not isinstance(source, str):
-            raise InputError("With COCO annotations, the source is the path of a results file.")
-        dataset, format = coco.read(one_file(source), columns), coco.NAME
-    else:
+    origin = Origin(source=source, columns=columns, scheduler=scheduler, calibrator=calibrator)
+    if not columns.is_coco:
         if stray := columns.flags(*coco.OPTIONS):
             raise InputError(f"{stray[0]} applies to COCO results, which need --truth.")
-        dataset, format = _read_table(source, columns)
-    origin = replace(dataset.origin, source=source, columns=columns, format=format)
-    return replace(dataset, origin=replace(origin, scheduler=scheduler))
+        return _read_table(origin)
+    if not isinstance(source, str):
+        raise InputError("With COCO annotations, the source is the path of a results file.")
+    return _from(replace(origin, format=coco.NAME), coco.read(one_file(source), columns))
+
+
+def _from(origin: Origin, rows: Dataset) -> Dataset:
+    origin = replace(origin, name=rows.origin.name, place=rows.origin.place)
+    return replace(calibrated(rows, origin.calibrator), origin=origin)
 
 
 def as_stream(dataset: Dataset) -> Stream:
@@ -45,7 +56,7 @@ def as_stream(dataset: Dataset) -> Stream:
         return dataset
     source, columns = dataset.origin.source, dataset.origin.columns
     tables = _open(list_files(source) if isinstance(source, str) else source, columns)
-    return replace(stream_of(tables, columns), origin=dataset.origin)
+    return stream_of(tables, columns, dataset.origin)
 
 
 def open_source(source: Any, wanted: Wanted) -> Tables:
@@ -53,22 +64,22 @@ def open_source(source: Any, wanted: Wanted) -> Tables:
     return open_tables(source, wanted) if isinstance(source, Files) else open_frame(source, wanted)
 
 
-def _read_table(source: Any, columns: Columns) -> tuple[Dataset, str]:
+def _read_table(origin: Origin) -> Dataset:
+    source, columns = origin.source, origin.columns
     if isinstance(source, str):
         source = list_files(source)
         if not (columns.score or columns.has_intervals):
             columns = replace(columns, score=detect(source.sources[0]).score_column)
     check_options(columns)
     tables, files = _open(source, columns), _arrays(columns)
-    format = tables.format.name if tables.format else FRAME
+    origin = replace(origin, format=tables.format.name if tables.format else FRAME)
     if tables.is_large and not (columns.exact or columns.has_intervals or files):
-        stream = stream_of(tables, columns)
-        return replace(stream, origin=replace(stream.origin, name=tables.name)), format
+        return stream_of(tables, columns, replace(origin, name=tables.name))
     table = tables.whole()
     for path in files:
         table = _with_array(table, one_file(path))
     rows = interpret(table, columns)
-    return replace(rows, notes=(*tables.notes, *rows.notes)), format
+    return _from(origin, replace(rows, notes=(*tables.notes, *rows.notes)))
 
 
 def _arrays(columns: Columns) -> list[str]:
@@ -80,13 +91,26 @@ def _arrays(columns: Columns) -> list[str]:
 
 def _open(source: Any, columns: Columns) -> Tables:
     files = _arrays(columns)
+    if files and columns.flags(*WINDOW):
+        raise InputError(f"{files[0]} has no times, so it cannot go with a window.")
     if not columns.truth:
         names = [name for name in dict.fromkeys(columns.roles.values()) if name not in files]
-        return open_source(source, Wanted(names, columns.sheet))
+        return _open_window(source, Wanted(names, columns.sheet), columns)
     if files:
         raise InputError(f"{files[0]} has no ids, so it cannot go with --truth.")
     ours, theirs = wanted_of_each(columns)
-    return join(open_source(source, ours), open_tables(list_files(columns.truth), theirs), columns)
+    predictions = _open_window(source, ours, columns)
+    return join(predictions, open_tables(list_files(columns.truth), theirs), columns)
+
+
+def _open_window(source: Any, wanted: Wanted, columns: Columns) -> Tables:
+    if not (window := window_of(columns)):
+        return open_source(source, wanted)
+    time = columns.roles["time"]
+    if isinstance(source, Files):
+        source = files_within(source, window, time)
+    tables = rows_within(open_source(source, wanted), window, time)
+    return replace(tables, notes=[f"These are the rows {window}.", *tables.notes])
 
 
 def _with_array(table: Table, file: Source) -> Table:

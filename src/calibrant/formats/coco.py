@@ -56,7 +56,7 @@ def _with_defaults(annotations: Records, poses: bool) -> tuple[Array, Array, Arr
 
 
 def read(source: Source, columns: Columns) -> Dataset:
-    shared = ("truth", "score", "scale", "within", "group", "by", "id", "exact")
+    shared = ("truth", "score", "scale", "within", "group", "by", "id", "exact", "calibrator")
     columns.allow_only((*OPTIONS, *shared), "COCO results: --truth says what is right")
     table, meaning, notes, objects = _matched(source, columns)
     rows = interpret(table, meaning)

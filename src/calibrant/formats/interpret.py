@@ -13,12 +13,13 @@ from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
 from calibrant.errors import InputError, listing
 from calibrant.formats.table import Table
+from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
 
 Found = dict[str, list[str]]
 """The table's columns that each role has."""
 
-KEYS = ("group", "weight", "count", "by", "id")  # --drop-missing is not about these
+KEYS = ("group", "weight", "count", "by", "id", "time")  # --drop-missing is not about these
 
 
 def find_columns(table: Table, columns: Columns) -> Found:
@@ -36,7 +37,7 @@ def interpret(table: Table, columns: Columns) -> Dataset:
     rows, left_out = _interpret(table, columns, is_block=False)
     left_out.require_rows(table.name, columns.truth)
     assert rows is not None
-    return left_out.noted_in(rows, columns.truth)
+    return left_out.noted_in(rows, columns)
 
 
 def interpret_block(table: Table, columns: Columns) -> tuple[Dataset | None, LeftOut]:
@@ -71,6 +72,8 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
         rows = rows.in_block(weights, hashed(groups) if groups else None, where)
     if "by" in found:
         rows = rows.sliced(*table.slices(found["by"]))
+    if columns.every:
+        rows = rows.with_columns(periods_of(table, found["time"][0], columns.every))
     if "id" in found:
         rows = rows.with_columns(joined(table.distinct_ids(found["id"])).alias("id"))
     origin = Origin(table.name, columns=columns, place=table.place)

@@ -77,15 +77,9 @@ def list_files(path: str) -> Files:
     from pyarrow import fs
 
     with Source(path).reading():
-        if is_url(path):
-            root = "/".join(path.split("/")[:3])
-            store, start = fs.FileSystem.from_uri(root + "/")
-            inside, shown = path[len(root) :], root + "/"
-        else:
-            start = "/" if Path(path).is_absolute() else str(Path.cwd())
-            store, inside, shown = fs.LocalFileSystem(), path, "/" if start == "/" else ""
+        store, matches = _listing(path)
         found, others = dict[str, Any](), list[str]()
-        for name, entry in _matches(store, start, shown, list(filter(None, inside.split("/")))):
+        for name, entry in matches:
             if entry.is_file:
                 found[name] = entry
             elif entry.type == fs.FileType.Directory:
@@ -106,6 +100,26 @@ def list_files(path: str) -> Files:
         hint = f" {left_out[0]}" if others else ""
         raise InputError(f"Cannot read {path}: there is no such file, or no table in it.{hint}")
     return Files(path, sources, left_out if others else [])
+
+
+def _listing(path: str) -> tuple[Any, Iterator[tuple[str, Any]]]:
+    """The path's file store, and the name and entry of each thing that it matches there."""
+    from pyarrow import fs
+
+    if is_url(path):
+        root = "/".join(path.split("/")[:3])
+        store, start = fs.FileSystem.from_uri(root + "/")
+        inside, shown = path[len(root) :], root + "/"
+    else:
+        start = "/" if Path(path).is_absolute() else str(Path.cwd())
+        store, inside, shown = fs.LocalFileSystem(), path, "/" if start == "/" else ""
+    return store, _matches(store, start, shown, list(filter(None, inside.split("/"))))
+
+
+def matching(pattern: str) -> list[str]:
+    """The files and folders themselves, in the order of their names."""
+    with Source(pattern).reading():
+        return sorted({name for name, entry in _listing(pattern)[1] if entry.type}, key=_by_number)
 
 
 def _table_roots(file: str) -> set[str]:

@@ -1,12 +1,29 @@
 """Which column options go together, for a table."""
 
-from calibrant.data.columns import INTERVAL_OPTIONS, Columns
+from calibrant.data.columns import INTERVAL_OPTIONS, WINDOW, Columns
 from calibrant.errors import InputError
+from calibrant.formats.times import is_plain_step, period_length
 
-OF_ANY_ROWS = ("group", "weight", "count", "by", "id", "truth", "drop_missing", "sheet", "exact")
+OF_ANY_ROWS = (
+    *("group", "weight", "count", "by", "id", "truth", "drop_missing", "sheet", "exact"),
+    *("time", *WINDOW),
+)
+
+
+def _check_times(columns: Columns) -> None:
+    uses, window = columns.flags("every", *WINDOW), columns.flags(*WINDOW)
+    if uses and not columns.time:
+        raise InputError(f"{uses[0]} needs --time, which names the column of dates or times.")
+    if columns.time and not uses:
+        raise InputError("--time needs a window, such as --last 7d, or an audit's --every 1d.")
+    if columns.every is not None and not is_plain_step(columns.every):
+        period_length(columns.every)
+    elif columns.every and window:
+        raise InputError(f"{window[0]} needs dates, but an --every with no unit is for numbers.")
 
 
 def check_options(columns: Columns) -> None:
+    _check_times(columns)
     if columns.truth and not columns.id:
         raise InputError(
             "Name the column that joins the predictions to --truth, with --id. "

@@ -73,7 +73,7 @@ class Tables:
         with only_some_rows():
             tables = [table for table in in_order(call, self.blocks()) if table.frame.height]
         if not tables:
-            raise InputError(f"{self.name} has no rows.")
+            raise InputError(self.why_empty or f"{self.name} has no rows.")
         return stacked(tables, self.name)
 
 

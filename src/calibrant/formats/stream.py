@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import polars as pl
 
+from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Columns, Question
-from calibrant.data.dataset import Dataset
+from calibrant.data.dataset import Dataset, Origin
+from calibrant.formats.calibrated import calibrated
 from calibrant.formats.interpret import find_columns, interpret
 from calibrant.formats.parts import Tables
 from calibrant.numerics.arrays import Array
@@ -23,7 +25,8 @@ class Stream(Dataset):
     """Another dataset's score columns, which its own are to be arranged as."""
 
     def in_memory(self) -> Dataset:
-        rows = interpret(self.tables.whole(), self.meaning).in_class_order(self.class_order)
+        rows = calibrated(interpret(self.tables.whole(), self.meaning), self.origin.calibrator)
+        rows = rows.in_class_order(self.class_order)
         origin = replace(self.origin, place=rows.origin.place)
         return replace(rows, notes=(*self.notes, *rows.notes), origin=origin)
 
@@ -37,12 +40,15 @@ class Stream(Dataset):
     def in_class_order(self, columns: tuple[str, ...]) -> Self:
         return replace(self, class_order=columns)
 
+    def after(self, calibrator: Calibrator) -> "Stream":
+        return stream_of(self.tables, self.meaning, replace(self.origin, calibrator=calibrator))
+
     def __repr__(self) -> str:
         size = f"about {self.tables.size.rows:,} rows"
         return f"Dataset of {size}, {self.scale} scale, which stay in {self.tables.name}"
 
 
-def stream_of(tables: Tables, meaning: Columns) -> Stream:
+def stream_of(tables: Tables, meaning: Columns, origin: Origin) -> Stream:
     first = tables.first
     scores = find_columns(first, meaning)["score"]
     question: Question = "positive"
@@ -50,13 +56,15 @@ def stream_of(tables: Tables, meaning: Columns) -> Stream:
         question = "multiclass"
     elif meaning.flags("predicted", "correct", "within"):
         question = "correct"
-    rows = cache(lambda: interpret(tables.whole(), meaning).to_frame())
-    return Stream(
+    rows = cache(lambda: stream.in_memory().to_frame())
+    stream: Stream = Stream(
         frame=pl.defer(rows, schema=lambda: rows().schema),
-        scale=meaning.scale,
+        scale="probability" if origin.calibrator else meaning.scale,
         question=question,
         score_columns=tuple(scores),
         notes=tuple(tables.notes),
         tables=tables,
         meaning=meaning,
+        origin=origin,
     )
+    return stream

@@ -20,16 +20,22 @@ class Table:
     caption: str = ""
     brief: bool = True
     """Whether the terminal shows it too."""
+    from_end: bool = False
+    """Whether its last rows are the ones to show, if not all fit."""
+    values: pl.DataFrame | None = None
+    """The same with its numbers as numbers, if `frame` has them as text."""
 
     def head(self) -> list[str]:
         return [printable(name) for name in self.frame.columns]
 
     def rows(self, most: int) -> list[list[str]]:
-        return [[cell(value) for value in row] for row in self.frame.head(most).rows()]
+        shown = self.frame.tail(most) if self.from_end else self.frame.head(most)
+        return [[cell(value) for value in row] for row in shown.rows()]
 
     def more(self, most: int) -> str:
         rest = self.frame.height - most
-        return f"{rest:,} more rows are in the --json output." if rest > 0 else ""
+        which = "earlier" if self.from_end else "more"
+        return f"{rest:,} {which} rows are in the --json output." if rest > 0 else ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Plot:
     draw: "Callable[[Axes], object] | bytes"
     """What to draw, or a PNG that is already drawn."""
     size: tuple[float, float] = (5.0, 4.6)
+    backdrop: "Callable[[Axes], object] | None" = None
+    """What many plots have under them, down to the axes' limits. Equal ones are drawn only once."""
 
 
 @dataclass(frozen=True)

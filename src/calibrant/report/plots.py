@@ -1,7 +1,10 @@
 """The audit's plots. Each draws on the axes that it is given."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +15,9 @@ from calibrant.metrics.ranking import risk_curve
 from calibrant.numerics.arrays import as_probability
 from calibrant.numerics.isotonic import Steps
 from calibrant.numerics.scales import Scale
-from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, label, legend
+from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, label, legend, paint
+from calibrant.report.page import Plot
+from calibrant.stats.reliability import as_confidence
 from calibrant.stats.reliability import reliability as reliability_table
 
 if TYPE_CHECKING:
@@ -41,51 +46,89 @@ def _unit_square(
     )
 
 
-def reliability(ax: "Axes", bins: pl.DataFrame, question: Question, subject: str = "") -> None:
-    """Observed against claimed, over the band of a calibrated model and a histogram of scores."""
-    _unit_square(ax, question, "Reliability", subject, STRIP + 0.03)
+@dataclass(frozen=True)
+class _Frame:
+    """All of a reliability plot that does not depend on the scores."""
+
+    question: Question
+    subject: str
+    has_few_bins: bool
+    legend_place: str
+
+    @property
+    def styles(self) -> dict[str, dict[str, Any]]:
+        few = self.has_few_bins
+        return {
+            "Scores": {"color": GREY, "alpha": 0.55},
+            "95% if calibrated": {"color": "#a9c6e4", "lw": 8 if few else 2},
+            "Observed": {"color": ORANGE, "marker": "o", "ms": 5 if few else 2, "lw": 1.4},
+        }
+
+    def __call__(self, ax: "Axes") -> None:
+        from matplotlib.lines import Line2D
+        from matplotlib.patches import Patch
+
+        _unit_square(ax, self.question, "Reliability", self.subject, STRIP + 0.03)
+        line = partial(Line2D, [], [], solid_capstyle="butt")
+        kinds: Any = zip((Patch, line, line), self.styles.items(), strict=True)
+        legend(ax, self.legend_place, [kind(label=name, **style) for kind, (name, style) in kinds])
+
+
+def _bins(ax: "Axes", bins: pl.DataFrame, frame: _Frame) -> None:
+    histogram, band, line = frame.styles.values()
     floor = -0.02 - STRIP - 0.03
     edges = np.append(bins["low"].to_numpy(), 1)
     heights = STRIP * bins["share"].to_numpy() / bins["share"].to_numpy().max()
-    ax.stairs(
-        floor + heights,
-        edges,
-        baseline=floor,
-        fill=True,
-        color=GREY,
-        alpha=0.55,
-        label="Scores",
-    )
+    ax.stairs(floor + heights, edges, baseline=floor, fill=True, **histogram)
     used = bins.drop_nulls("observed")
-    claimed, few = used["mean_score"].to_numpy(), bins.height <= 30
-    low, high = used["band_low"].to_numpy() - 0.003, used["band_high"].to_numpy() + 0.003
-    ax.vlines(claimed, low, high, color="#a9c6e4", lw=8 if few else 2, label="95% if calibrated")
-    ax.plot(
-        claimed,
-        used["observed"].to_numpy(),
-        "o-",
-        color=ORANGE,
-        ms=5 if few else 2,
-        lw=1.4,
-        label="Observed",
+    claimed = used["mean_score"].to_numpy()
+    ax.vlines(
+        claimed, used["band_low"].to_numpy() - 0.003, used["band_high"].to_numpy() + 0.003, **band
     )
-    crowded = ((used["mean_score"] < 0.5) & (used["observed"] > 0.75)).any()
-    legend(ax, "center right" if crowded else "upper left")
+    ax.plot(claimed, used["observed"].to_numpy(), **line)
+
+
+def reliability(
+    name: str,
+    caption: str,
+    bins: pl.DataFrame,
+    question: Question,
+    subject: str = "",
+    size: tuple[float, float] = (5.0, 4.6),
+) -> Plot:
+    """Observed against claimed, over the band of a calibrated model and a histogram of scores."""
+    crowded = ((bins["mean_score"] < 0.5) & (bins["observed"] > 0.75)).any()
+    place = "center right" if crowded else "upper left"
+    frame = _Frame(question, subject, bins.height <= 30, place)
+    return Plot(name, caption, partial(_bins, bins=bins, frame=frame), size, frame)
+
+
+def reliability_of_confidence(ax: "Axes", predictions: Predictions, bins: int) -> None:
+    """A positive-class probability, read as confidence in the likelier class."""
+    paint(
+        reliability("", "", reliability_table(as_confidence(predictions), bins)[0], "correct"), ax
+    )
+
+
+def curves(
+    ax: "Axes", tables: Mapping[str, pl.DataFrame], question: Question, subject: str = ""
+) -> None:
+    """Several tables of bins, by name."""
+    _unit_square(ax, question, "Reliability", subject)
+    lines = []
+    for (name, table), colour in zip(tables.items(), cycle(COLOURS)):
+        used = table.drop_nulls("observed")
+        x, y = used["mean_score"].to_numpy(), used["observed"].to_numpy()
+        lines += ax.plot(x, y, color=colour, lw=1.4, marker="o", ms=3, label=name)
+        ax.scatter(x, y, 250 * used["share"].to_numpy(), color=colour, alpha=0.35, lw=0)
+    legend(ax, handles=lines)
 
 
 def overlay(ax: "Axes", sides: Mapping[str, Predictions], bins: int) -> None:
-    _unit_square(ax, next(iter(sides.values())).question, "Reliability")
-    for i, (name, side) in enumerate(sides.items()):
-        if side.scale != "raw":
-            used = reliability_table(side, bins)[0].drop_nulls("observed")
-            x, y, colour = (
-                used["mean_score"].to_numpy(),
-                used["observed"].to_numpy(),
-                COLOURS[i % len(COLOURS)],
-            )
-            ax.plot(x, y, color=colour, lw=1.4, marker="o", ms=3, label=name)
-            ax.scatter(x, y, 250 * used["share"].to_numpy(), color=colour, alpha=0.35, lw=0)
-    legend(ax)
+    tables = {
+        n: reliability_table(side, bins)[0] for n, side in sides.items() if side.scale != "raw"
+    }
+    curves(ax, tables, next(iter(sides.values())).question)
 
 
 def corp(ax: "Axes", steps: Steps, scale: Scale, question: Question) -> None:

@@ -15,7 +15,7 @@ from calibrant.stats.verdict import FAULTS
 MOST_ROWS = 40
 
 
-def show(page: Page, console: Console) -> None:
+def show(page: Page, console: Console, most: int = MOST_ROWS) -> None:
     # Every string is wrapped in Text, so that brackets in users' names are not read as markup.
     colour = (
         "red" if page.verdict in FAULTS else "green" if page.verdict == "calibrated" else "none"
@@ -30,7 +30,7 @@ def show(page: Page, console: Console) -> None:
     if page.command:
         console.print(Text(f"  {printable(page.command)}", "cyan"), soft_wrap=True)
     for table in page.brief_tables:
-        rows = table.rows(MOST_ROWS)
+        rows = table.rows(most)
         grid = RichTable(
             box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True
         )
@@ -41,7 +41,7 @@ def show(page: Page, console: Console) -> None:
         for row in rows:
             grid.add_row(*map(Text, row))
         console.print(Text(f"\n{printable(table.title)}", "bold"), grid, sep="\n")
-        if more := table.more(MOST_ROWS):
+        if more := table.more(most):
             console.print(Text(more, "dim"))
     if page.notes:
         console.print(

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from calibrant import __version__
 from calibrant.errors import CalibrantError
+from calibrant.runtime.versions import code_version
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,11 +15,19 @@ PATIENCE_SECONDS = 60  # for a worker to join, or to come back
 def _versions() -> tuple[str, str]:
     import polars
 
-    return __version__, polars.__version__
+    return code_version(), polars.__version__
 
 
-def in_order_on(address: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, on the workers. Dask does a dead worker's items again on another."""
+def in_order_on(
+    address: str,
+    work: Callable[[T], R],
+    items: Iterable[T],
+    if_fatal: Callable[[], R] | None = None,
+) -> Iterator[R]:
+    """`map`, on the workers. Dask does a dead worker's items again on another.
+
+    `if_fatal` gives the result of an item on which they all died.
+    """
     from distributed import Client, KilledWorker
 
     refusal = f"Cannot use the Dask scheduler at {address}"
@@ -45,6 +53,8 @@ def in_order_on(address: str, work: Callable[[T], R], items: Iterable[T]) -> Ite
                 except TimeoutError:
                     absent = 0 if client.nthreads() else absent + 1
                 except KilledWorker as error:
+                    if if_fatal:
+                        return if_fatal()
                     raise CalibrantError("Each worker that took one file died.") from error
             raise CalibrantError(f"No Dask worker has been left for {PATIENCE_SECONDS} s.")
 

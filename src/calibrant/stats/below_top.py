@@ -124,7 +124,7 @@ def _suspects(claimed: Array, observed: Array) -> Array:
 
 
 def fault_below_top(
-    rows: Predictions, overall: float, asked: float | None
+    rows: Predictions, overall: float, asked: float | None, fraction: float = 1.0
 ) -> tuple[BelowTop | None, float]:
     """The clearest fault if there is one, and the least p-value of the search.
 
@@ -148,7 +148,7 @@ def fault_below_top(
     ) -> Place | None:
         edges, count = width_edges(bins), 1 if by is None else classes
         cells = summarise(of, width_index(of.score, edges), bins, by, count)
-        share = BELOW_TOP_SHARE / SEARCHES / among
+        share = BELOW_TOP_SHARE * fraction / SEARCHES / among
         ranges = scan(cells, edges[1:-1], np.full(count, tolerance), share)
         p_values.append(float(ranges.p_value.min()))
         return ranges.clearest(ranges.faulty) if ranges.faulty.any() else None

@@ -51,15 +51,16 @@ def diagnose(
     tolerance: float | None = None,
     *,
     ranking: tuple[Predictions, Array] | None = None,
+    share: float = 1.0,
 ) -> Diagnosis:
-    """`ranking` is `rank(predictions)`, if that is at hand."""
+    """`ranking` is `rank(predictions)`, if that is at hand. `share` is of the false alarms."""
     ranked, rows = ranking or rank(predictions)
-    whole, by_class, known = judge(ranked, tolerance), None, predictions.classes
-    below, p_value = fault_below_top(predictions, float(whole.tolerance[0]), tolerance)
+    whole, by_class, known = judge(ranked, tolerance, fraction=share), None, predictions.classes
+    below, p_value = fault_below_top(predictions, float(whole.tolerance[0]), tolerance, share)
     if (apart := by_predicted_class(predictions, ranked, rows)) is not None:
         assert apart.predicted is not None
         classes = known.scores.shape[1] if known else int(apart.predicted.max()) + 1
-        by_class = judge(apart, tolerance, apart.predicted, classes, CLASSES)
+        by_class = judge(apart, tolerance, apart.predicted, classes, CLASSES * share)
         p_value = min(p_value, float(by_class.p_value.min()))
     p_value = min(p_value, float(whole.p_value[0]))
     return Diagnosis(whole, by_class, below, p_value, predictions.question == "multiclass")

@@ -104,10 +104,8 @@ def mean_and_interval(
     return mean, _bounded(mean, values - mean, predictions, top, predictions)
 
 
-def auroc_interval(ranked: Predictions, auroc: float) -> Interval:
-    """From DeLong's placement values. The rows must be in order of score."""
-    if np.isnan(auroc):
-        return UNDEFINED
+def auroc_influence(ranked: Predictions, auroc: float) -> Array:
+    """From DeLong's placement values. The rows must be in order of score, with both outcomes."""
     first = run_starts(ranked.score)
     starts = None if first.all() else np.flatnonzero(first)
 
@@ -120,8 +118,6 @@ def auroc_interval(ranked: Predictions, auroc: float) -> Interval:
         return share if starts is None else np.repeat(share, np.diff(starts, append=len(first)))
 
     rate, no = ranked.mean(ranked.outcome), 1 - ranked.outcome
-    if not 0 < rate < 1:
-        return UNDEFINED
     influence = placement(weighted(no, ranked.weight))
     influence -= auroc
     influence *= ranked.outcome
@@ -131,6 +127,13 @@ def auroc_interval(ranked: Predictions, auroc: float) -> Interval:
     other *= no
     other /= 1 - rate
     influence -= other
+    return influence
+
+
+def auroc_interval(ranked: Predictions, auroc: float) -> Interval:
+    if np.isnan(auroc) or not 0 < ranked.mean(ranked.outcome) < 1:
+        return UNDEFINED
+    influence, no = auroc_influence(ranked, auroc), 1 - ranked.outcome
     # The figure rests on the outcome that has the fewer cases.
     sides = (replace(ranked, weight=weighted(own, ranked.weight)) for own in (ranked.outcome, no))
     fewer = min(sides, key=lambda side: side.effective_rows)

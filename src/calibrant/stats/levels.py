@@ -65,7 +65,9 @@ def judge_levels(
     return found
 
 
-def fault_by_width(rows: Predictions, width: Array, tolerance: float) -> Place | None:
+def fault_by_width(
+    rows: Predictions, width: Array, tolerance: float, fraction: float = 1.0
+) -> Place | None:
     """The clearest range of widths whose intervals have a fault."""
     if np.ptp(width) <= 1e-6 * width.max():  # one width, but for rounding
         return None
@@ -75,7 +77,7 @@ def fault_by_width(rows: Predictions, width: Array, tolerance: float) -> Place |
     )
     edges = np.unique(np.concatenate([twentieths, hundredths[:3], hundredths[-3:]]))
     cells = summarise(rows, bin_index(width, edges), len(edges) + 1)
-    ranges = scan(cells, edges, np.array([tolerance]), WIDTHS_SHARE)
+    ranges = scan(cells, edges, np.array([tolerance]), WIDTHS_SHARE * fraction)
     # All widths together are the overall verdict's business.
     partial = ranges.faulty & ((ranges.first > 0) | (ranges.end <= len(edges)))
     return ranges.clearest(partial) if partial.any() else None

@@ -65,12 +65,12 @@ def count_faulty(slices: pl.DataFrame) -> int | None:
     return int(slices["verdict"].is_in(FAULTS).sum())
 
 
-def any_fault(verdict: str | None, slices: pl.DataFrame) -> bool | None:
-    """None if there is none overall, and slices were asked for but none could be judged."""
-    faulty = count_faulty(slices)
-    if verdict in FAULTS or faulty:
+def any_fault(verdict: str | None, *tables: pl.DataFrame) -> bool | None:
+    """None if there is none, but slices or periods were asked for and none could be judged."""
+    faulty = [count_faulty(table) for table in tables if table.height]
+    if verdict in FAULTS or any(faulty):
         return True
-    return None if faulty is None and slices.height else False
+    return None if None in faulty else False
 
 
 def _aurocs(ranked: Predictions, codes: Array, count: int) -> Array:

@@ -22,7 +22,7 @@ LEVEL_SHARE, SLOPE_SHARE, WAVES_SHARE, CELLS_SHARE, RANGES_SHARE = 0.25, 0.25, 0
 BELOW_TOP_SHARE = 0.04
 # Regression intervals have neither a slope nor waves to test.
 OTHER_LEVELS_SHARE, WIDTHS_SHARE = SLOPE_SHARE, WAVES_SHARE
-# The first five are given again, at these fractions, to all classes and to all slices.
+# The first five are given again, at these fractions, to all classes, and to all slices and periods.
 CLASSES, SLICES = 0.1, 0.3
 
 

@@ -8,13 +8,17 @@ import polars as pl
 from safetensors.torch import save
 
 from calibrant.analyses.audit import Audit
-from calibrant.analyses.audit.scores import AuditResult, audit
+from calibrant.analyses.audit.scores import AuditResult
+from calibrant.analyses.calibrate.result import chosen_for
+from calibrant.analyses.logged import of_network
+from calibrant.batch.scoring import Scores, score
 from calibrant.conf.loader import settings_of, spelled
 from calibrant.report.page import Plot
 from calibrant.report.plots import BELOW, reliability
 from calibrant.study import figures, plots
 from calibrant.study.code import trainer_version
 from calibrant.study.held_out import HeldOut
+from calibrant.study.logged import WEIGHTS
 from calibrant.study.planning import Network
 from calibrant.study.predict import predict
 from calibrant.study.training.images import Images, training_set
@@ -40,6 +44,7 @@ class Findings:
     row: dict[str, Any] = field(default_factory=dict)
     probes: list[dict[str, Any]] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
+    scores: Scores = field(default_factory=Scores)
 
 
 def predictions(network: Network, trained: Trained, images: HeldOut) -> Predicted:
@@ -52,15 +57,18 @@ def predictions(network: Network, trained: Trained, images: HeldOut) -> Predicte
 
 def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[Findings, Record]:
     (point, job, _), trained, test = network, predicted.trained, predicted.tables["test"]
-    study, record = point.study, Record()
+    study, record = point.config, Record()
     within, bins = study.eval.good_within, study.eval.bins
-    datasets = {name: figures.dataset_of(t, within) for name, t in predicted.tables.items()}
+    datasets = {name: of_network(t, within) for name, t in predicted.tables.items()}
 
-    found, rows = audit(datasets["test"], Audit(bins=bins)), datasets["test"].predictions
-    mended, calibrators, method = figures.calibrated(
-        datasets["calibration"].predictions, rows, bins
+    chosen = chosen_for(datasets["calibration"])
+    (found, scores, _), rows = (
+        score(datasets["test"], Audit(bins=bins), chosen),
+        datasets["test"].predictions,
     )
-    record.metrics = figures.audited(found, test) | mended
+    mended, calibrators = figures.of_each_method(datasets["calibration"], rows, bins)
+    record.metrics = {name: v for name, v in scores.figures.items() if isinstance(v, float)}
+    record.metrics |= figures.audited(found, test) | mended
     if images.observer:
         record.metrics |= figures.against_ideal(job, test, images.observer, within) | images.best
     if "std" in test.columns:
@@ -76,8 +84,8 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
 
     identity: dict[str, Any] = {"variant": job.variant, "seed": job.seed}
     words = {name: getattr(found, name) for name in ("verdict", "informative", "behaves_like")}
-    words["method"] = method
-    settings = {k: v for k, v in settings_of(study).items() if k not in ("variants", "seeds")}
+    words["method"] = chosen.method
+    settings = settings_of(study, without=("variants", "seeds"))
     record.params = identity | settings
     record.tags = words | {"device": trained.device, "precision": trained.precision}
     record.tags["version.training"] = trainer_version()[:16]
@@ -85,7 +93,7 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     record.add_predictions("calibration.parquet", predicted.tables["calibration"])
     record.add_json("audit.json", found.to_dict())
     record.add_json("config.json", study.model_dump())
-    record.files["weights.safetensors"] = save(trained.weights)
+    record.files[WEIGHTS] = save(trained.weights)
     for name, calibrator in calibrators.items():
         record.add_calibrator(name, calibrator, "calibrators/")
     drawn = [record.add_plot(p) for p in _plots(found, test, images.test, within, job.variant)]
@@ -95,7 +103,7 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     on_page = not point.overrides and job.seed == study.seeds[0]
     row = identity | axes | words | {"images": found.rows} | record.metrics
     probes = [identity | probe for probe in probes]
-    return Findings(network, "", row, probes, drawn if on_page else []), record
+    return Findings(network, "", row, probes, drawn if on_page else [], scores), record
 
 
 def _plots(
@@ -107,12 +115,11 @@ def _plots(
         "subject": subject,
     }
     visible = table["visible"].to_numpy()
-    curve = partial(reliability, bins=found.bins, question="correct", subject=subject)
     by_visibility = partial(plots.by_visibility, visible=visible, **shared)
     by_error = partial(plots.by_error, error=error, visible=visible, within=within, **shared)
     guessed = "A position guessed for a removed target is almost never right."
     drawn = [
-        Plot("reliability", BELOW, curve, size),
+        reliability("reliability", BELOW, found.bins, "correct", subject, size),
         Plot("visibility", guessed, by_visibility, size),
         Plot("error", "The first 2,000 test images.", by_error, size),
     ]

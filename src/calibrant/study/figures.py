@@ -26,11 +26,6 @@ SCORES = ("ece", "brier", "log_loss", "auroc")
 CLIP = 0.05
 
 
-def dataset_of(table: pl.DataFrame, within: float) -> Dataset:
-    columns = Columns(score="logit", scale="logit", error="error", within=within, visible="visible")
-    return formats.read(table, columns)
-
-
 def scored(prefix: str, rows: Predictions | None, bins: int) -> Figures:
     if rows is None:
         return {f"{prefix}/{name}": np.nan for name in SCORES}
@@ -62,34 +57,28 @@ def audited(found: AuditResult, table: pl.DataFrame) -> Figures:
     }
     assert found.questions and found.questions.best_within
     others = {line["question"]: line for line in found.questions.table.to_dicts()}
-    return (
-        found.metrics
-        | figures
-        | {
-            "best_within": found.questions.best_within,
-            "present/ece": others["present"]["ece"],
-            "visible/ece": others["visible"]["ece"],
-            "visible/auroc": others["visible"]["auroc"] or np.nan,
-        }
-    )
+    return figures | {
+        "best_within": found.questions.best_within,
+        "present/ece": others["present"]["ece"],
+        "visible/ece": others["visible"]["ece"],
+        "visible/auroc": others["visible"]["auroc"] or np.nan,
+    }
 
 
-def calibrated(
-    fitting: Predictions, test: Predictions, bins: int
-) -> tuple[Figures, dict[str, Calibrator], str]:
-    """Each calibrator's figures on the test set, the calibrators, and the method chosen."""
-    figures, fitted = scored("none", test, bins), {}
+def of_each_method(
+    fitting: Dataset, test: Predictions, bins: int
+) -> tuple[Figures, dict[str, Calibrator]]:
+    """Each calibrator's figures on the test set, and the calibrators."""
+    figures, fitted = Figures(), {}
     for method in CALIBRATORS:
         try:
-            fitted[method] = selection.fit(method, fitting)
+            fitted[method] = selection.fit(method, fitting.predictions)
         except FitError:  # a saturated head may have no temperature
             figures |= scored(method, None, bins)
             continue
-        fitted[method].columns_ = ["logit"]
+        fitted[method].columns_ = list(fitting.score_columns)
         figures |= scored(method, selection.applied(fitted[method], test), bins)
-    chosen = selection.choose(fitting).method
-    figures |= {f"calibrated/{name}": figures[f"{chosen}/{name}"] for name in SCORES}
-    return {k: v for k, v in figures.items() if not k.startswith("none/")}, fitted, chosen
+    return figures, fitted
 
 
 def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: float) -> Figures:

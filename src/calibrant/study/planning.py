@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from calibrant.conf.loader import Point
 from calibrant.conf.recipe import Job
+from calibrant.conf.schema import Study
 from calibrant.study.cache import NetworkCache
 from calibrant.study.hardware import Hardware
 from calibrant.study.held_out import images_key
@@ -20,7 +21,7 @@ ROUND = 12  # networks evaluated together, which bounds the memory
 class Network(NamedTuple):
     """One variant and seed at one point of a sweep. Several may share a key."""
 
-    point: Point
+    point: Point[Study]
     job: Job
     key: str
 
@@ -43,17 +44,17 @@ class Plan:
     def reused(self) -> int:
         return len({network.key for network in self.networks}) - self.to_train
 
-    def by_images(self) -> Iterator[tuple[Point, list[list[Network]]]]:
+    def by_images(self) -> Iterator[tuple[Point[Study], list[list[Network]]]]:
         """A point for each set of held-out images, and the networks that share it, in rounds."""
-        for _, group in groupby(self.networks, lambda network: images_key(network.point.study)):
+        for _, group in groupby(self.networks, lambda network: images_key(network.point.config)):
             members = list(group)
             starts = range(0, len(members), ROUND)
             yield members[0].point, [members[start : start + ROUND] for start in starts]
 
 
-def check(points: Sequence[Point], hardware: Hardware | None) -> None:
+def check(points: Sequence[Point[Study]], hardware: Hardware | None) -> None:
     """Refuse a missing device, or a user's network or source that breaks the contract."""
-    jobs = [job for point in points for job in point.study.jobs()]
+    jobs = [job for point in points for job in point.config.jobs()]
     for job in {(job.recipe, job.variant): job for job in jobs}.values():
         if hardware:
             hardware.resolve(job)
@@ -62,9 +63,11 @@ def check(points: Sequence[Point], hardware: Hardware | None) -> None:
             held_out(job.recipe.data, 4, "test")
 
 
-def plan(points: Sequence[Point], hardware: Hardware, cache: NetworkCache, *, fresh: bool) -> Plan:
+def plan(
+    points: Sequence[Point[Study]], hardware: Hardware, cache: NetworkCache, *, fresh: bool
+) -> Plan:
     check(points, hardware)
-    jobs = {job: hardware.resolve(job) for point in points for job in point.study.jobs()}
+    jobs = {job: hardware.resolve(job) for point in points for job in point.config.jobs()}
     keys, missing = dict(zip(jobs, keys_of(list(jobs.values())), strict=True)), {}
     for job, key in keys.copy().items():
         if key in missing or (not fresh and cache.get(key)):
@@ -76,7 +79,7 @@ def plan(points: Sequence[Point], hardware: Hardware, cache: NetworkCache, *, fr
     key_of = {job: key for key, job in missing.items()}
     stacks = devices.plan(list(key_of), hardware.gpus, hardware.cpus)
     return Plan(
-        [Network(point, job, keys[job]) for point in points for job in point.study.jobs()],
+        [Network(point, job, keys[job]) for point in points for job in point.config.jobs()],
         [{key_of[job]: job for job in stack} for stack in stacks],
     )
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from calibrant.batch.summary import Summary
 from calibrant.numerics.arrays import Array
-from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, label, legend
+from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, label, legend, name_rows
 from calibrant.report.plots import TICKS
 
 if TYPE_CHECKING:
@@ -157,15 +157,10 @@ def dots(ax: "Axes", networks: pl.DataFrame, rows: str, figure: str) -> None:
             color=colour,
             label=name,
         )
-    ax.set_yticks(range(len(names)), [name[:48] for name in names], parse_math=False, fontsize=9)
-    ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.grid(axis="x", alpha=0.3)
+    name_rows(ax, names, 48)
     label(ax, f"{figure} of each seed", figure, "")
     if rows != "variant":
         legend(ax, "best")
-    box, inches = ax.get_position(), 0.3 + 0.075 * min(48, max(map(len, names)))
-    left = max(box.x0, inches * ax.figure.dpi / ax.figure.bbox.width)  # room for the rows' names
-    ax.set_position((left, box.y0, box.x1 - left, box.height))
 
 
 def during_training(ax: "Axes", means: pl.DataFrame, variant: str, figure: str) -> None:

@@ -8,8 +8,11 @@ from typing import Any
 import polars as pl
 
 from calibrant.analyses.result import Figure, Result
+from calibrant.batch import blocks
+from calibrant.batch.leaderboard import Entrant, Leaderboard
 from calibrant.batch.summary import Summary, summarise
-from calibrant.conf.loader import Point, expand, settings_of
+from calibrant.batch.wording import findings
+from calibrant.conf.loader import Point, expand, settings_of, spelled
 from calibrant.conf.schema import Study
 from calibrant.files import plain
 from calibrant.report.page import Page, Plot
@@ -30,9 +33,11 @@ class StudyResult(Result):
     """`to_frame()` has a row for each network, and `summary` their means over seeds."""
 
     study: Study
-    points: list[Point]
+    points: list[Point[Study]]
     networks: pl.DataFrame
     summary: Summary
+    boards: dict[str, Leaderboard]
+    """By the figure that they rank on: the ECE, and `eval.rank`."""
     probes: Summary
     """Figures during training, by step."""
     pictures: dict[str, list[Plot]]
@@ -55,11 +60,20 @@ class StudyResult(Result):
                 pictures[f"{job.variant}, seed {job.seed}"] = named
         networks = pl.DataFrame([e.row for e in found if e.row], infer_schema_length=None)
         probes = pl.DataFrame([probe for entry in found for probe in entry.probes])
+        entrants = [
+            Entrant(
+                job.variant, tuple((k, spelled(v)) for k, v in point.overrides.items()), e.scores
+            )
+            for e in found
+            for point, job, _ in [e.network]
+            if not e.failure
+        ]
         return cls(
             study,
             points,
             networks.fill_nan(None),
             summarise(networks, ["point", "variant", *study.axes], WORDS),
+            {f: Leaderboard.of(entrants, f, with_seeds=True) for f in ("ece", study.eval.rank)},
             summarise(probes, ["point", "variant", "step"]),
             pictures,
             reasons,
@@ -78,7 +92,16 @@ class StudyResult(Result):
     def cautions(self) -> list[str]:
         if self.networks.is_empty():
             return []
-        return wording.cautions(self.networks, min(p.study.eval.images for p in self.points))
+        return wording.cautions(self.networks, min(p.config.eval.images for p in self.points))
+
+    @property
+    def board(self) -> Leaderboard:
+        return self.boards[self.study.eval.rank]
+
+    @property
+    def leaderboard(self) -> pl.DataFrame:
+        """As a batch's, with each variant as a model and each point of a sweep as a condition."""
+        return self.board.to_frame()
 
     def to_frame(self) -> pl.DataFrame:
         return self.networks
@@ -110,7 +133,9 @@ class StudyResult(Result):
         if any(column.has_nulls() for column in self.networks):
             notes.append(UNDEFINED)
         single = {} if self.study.is_sweep else {"variants": points[0]["variants"]}
-        return plain({**self.work, **single, "points": points, "notes": notes})
+        board: dict[str, Any] = {"rank": self.board.figure, "leaderboard": self.board.rows}
+        board["comparisons"] = self.board.comparisons()
+        return plain({**self.work, **single, "points": points, **board, "notes": notes})
 
     def figures_by_point(self) -> dict[str, dict[str, Figure]]:
         names = {name.partition(".")[2] for name in self.study.gate_names()}
@@ -143,6 +168,13 @@ class StudyResult(Result):
             return Page(f"Study {study.name}", ["No network finished."])
         shared = study.name, self.networks, self.summary, self.probes
         if study.is_sweep:
-            return sweep_page(*shared, study.axes, self.cautions)
-        lead = wording.conclusion(self.networks, study.eval.good_within)
-        return study_page(*shared, self.pictures, [*lead, *self.cautions])
+            page = sweep_page(*shared, study.axes, self.cautions)
+        else:
+            lead = wording.conclusion(self.networks, self.boards["ece"], study.eval.good_within)
+            lead += findings(self.board) if lead and study.eval.rank != "ece" else []
+            page = study_page(*shared, self.pictures, [*lead, *self.cautions])
+        if all(len(contest.models) == 1 for contest in self.board.contests):
+            return page
+        ranked = blocks.leaderboard(self.board, model="variant", brief=not study.is_sweep)
+        first, *rest = page.blocks
+        return replace(page, blocks=[first, ranked, blocks.comparisons(self.board), *rest])

@@ -16,6 +16,7 @@ from calibrant.data import roles
 from calibrant.files import plain
 from calibrant.numerics.arrays import logit
 from calibrant.report import plots
+from calibrant.report.canvas import paint
 from calibrant.report.page import Page, Plot, Table
 from calibrant.tracking.record import Record
 
@@ -68,7 +69,7 @@ class SharpeningResult(Result):
         blocks: list[Table | Plot] = [Table("Figures", table)]
         for number, entry in enumerate(self.strengths):
             subject, bins = f"strength {entry.strength:g}", entry.found.bins
-            draw = partial(plots.reliability, bins=bins, question="positive", subject=subject)
+            draw = partial(paint, plots.reliability("", "", bins, "positive", subject))
             blocks.append(Plot(f"reliability_{number}", plots.S_SHAPE, draw, (3.4, 3.6)))
         lead = [
             "AUROC and accuracy are the same at every strength, "

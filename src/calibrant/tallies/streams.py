@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 
 from calibrant import limits
+from calibrant.calibrators import Calibrator
 from calibrant.data.classes import class_names, find_classes
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
 from calibrant.data.left_out import LeftOut
 from calibrant.errors import only_some_rows
+from calibrant.formats.calibrated import calibrated
 from calibrant.formats.interpret import find_columns, interpret_block, known_classes, label_columns
 from calibrant.formats.stream import Stream
 from calibrant.formats.table import Table
@@ -34,6 +36,7 @@ class Reading:
 
     columns: Columns
     class_order: tuple[str, ...]
+    calibrator: Calibrator | None
     vocabulary: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     free_text: bool = False
     """Whether the labels are too many to be classes."""
@@ -45,13 +48,14 @@ class Reading:
         if self.free_text and not rows.has("scores"):
             frame = rows.frame.drop("predicted", strict=False)
             rows = replace(rows, frame=frame, predicted_classes=(), notes=())
-        return rows.in_class_order(self.class_order), left_out
+        return calibrated(rows, self.calibrator).in_class_order(self.class_order), left_out
 
 
 def reading_of(stream: Stream, *, with_ids: bool = False) -> Reading:
     """Labels that name classes take a pass of their own, since no one block shows them all."""
     columns = stream.meaning if with_ids else replace(stream.meaning, id=None)
-    first, reading = stream.tables.first, Reading(columns, stream.class_order)
+    first = stream.tables.first
+    reading = Reading(columns, stream.class_order, stream.origin.calibrator)
     found = find_columns(first, columns)
     names = [n for n in label_columns(found, columns) if not first.get(n).dtype.is_nested()]
     if not names:
@@ -125,9 +129,8 @@ def tallied(dataset: Dataset, plan: Plan) -> Dataset:
 
 def finished(summary: Summary, stream: Stream) -> Dataset:
     """The tally's dataset, with what is to be said of its source."""
-    truth = stream.meaning.truth
-    summary.left_out.require_rows(stream.tables.name, truth)
-    rows = summary.left_out.noted_in(summary.dataset(), truth)
+    summary.left_out.require_rows(stream.tables.name, stream.meaning.truth)
+    rows = summary.left_out.noted_in(summary.dataset(), stream.meaning)
     return replace(rows, notes=(*stream.notes, *rows.notes), origin=stream.origin)
 
 

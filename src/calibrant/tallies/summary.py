@@ -13,7 +13,7 @@ from calibrant.data import checks
 from calibrant.data.dataset import Dataset
 from calibrant.data.labels import Labels
 from calibrant.data.left_out import LeftOut
-from calibrant.data.predictions import Predictions, Tallied, View, in_order_seen
+from calibrant.data.predictions import DIVISIONS, Predictions, Tallied, View, in_order_seen
 from calibrant.data.roles import cautions_on
 from calibrant.data.sampling import heaviest_if_by_class
 from calibrant.errors import InputError, listing
@@ -31,7 +31,7 @@ class Summary:
     like: Dataset | None = None
     """What the rows mean, with none of them. None if there were none."""
     sums: dict[str, Sums] = field(default_factory=dict)
-    slices: Sequence[str] = ()
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     claimed: Array | None = None
     heaviest: float = 0.0
     sample: Sample | None = None
@@ -48,7 +48,7 @@ class Summary:
         """`guides` are from other rows, which these will be added to."""
         if block is None or not len(block):
             return cls(left_out)
-        frame = block.to_frame().drop("id", "slice", strict=False)
+        frame = block.to_frame().drop("id", *DIVISIONS, strict=False)
         if plan.sample and (block.has("scores") or block.other_questions):
             sample = Sample.of(frame, size_for(width_of(frame)), [plan.seed, *seed])
         else:
@@ -60,7 +60,7 @@ class Summary:
             left_out,
             replace(like, origin=replace(like.origin, place=None)),
             sums,
-            block.slice_names,
+            {role: block.names_of(role) for role in DIVISIONS if role in sums},
             claimed,
             float(block.column("weight").max()) if block.has("weight") else 0.0,
             sample,
@@ -81,21 +81,23 @@ class Summary:
         left_out = sum((part.left_out for part in parts), LeftOut())
         if len(parts := [part for part in parts if part.like is not None]) < 2:
             return replace(parts[0], left_out=left_out) if parts else cls(left_out)
-        like, names = _what_all_are_like(parts), dict[str, int]()
+        like, names = _what_all_are_like(parts), dict[str, dict[str, int]]()
         views: dict[str, list[Sums]] = {}
         for part in parts:
-            numbers = np.array([names.setdefault(name, len(names)) for name in part.slices])
             for view, sums in part.sums.items():
-                views.setdefault(view, []).append(
-                    sums.with_keys(numbers) if view == "slices" else sums
-                )
-        limits.at_most(len(names), limits.SLICES, "slices", "Slice by a column with fewer values.")
+                if view in DIVISIONS:
+                    known = names.setdefault(view, {})
+                    numbers = [known.setdefault(name, len(known)) for name in part.names[view]]
+                    sums = sums.with_keys(np.array(numbers))
+                views.setdefault(view, []).append(sums)
+        for role, known in names.items():
+            limits.at_most(len(known), limits.SLICES, f"{role}s", "Ask for fewer.")
         claimed = [part.claimed for part in parts if part.claimed is not None]
         return cls(
             left_out,
             like,
             {view: Sums.added(sums) for view, sums in views.items()},
-            list(names),
+            {role: list(known) for role, known in names.items()},
             np.sum(claimed, axis=0) if claimed else None,
             max(part.heaviest for part in parts),
             Sample.added([part.sample for part in parts if part.sample]),
@@ -137,7 +139,7 @@ class Summary:
         columns |= {"group": rows.group} if rows.group is not None else {}
         tallied = Tallied(
             views,
-            self.slices,
+            self.names,
             None if self.claimed is None else self.claimed / total,
             self.heaviest * cases / total,
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.data.dataset import Dataset
-from calibrant.data.predictions import Classes, Predictions
+from calibrant.data.predictions import DIVISIONS, Classes, Predictions
 from calibrant.numerics.arrays import Array, part, weighted
 from calibrant.numerics.binning import width_edges
 from calibrant.numerics.losses import log_losses, squared_errors
@@ -67,8 +67,9 @@ def sums_of(
     if group is not None:
         add("all", cells, rows, Room(ENTRIES, plan.buckets))
     room = Room(SIDE_ENTRIES if group is None and weight is None else ENTRIES, plan.buckets)
-    if plan.with_slices and (sliced := block.slices):
-        add("slices", cells, rows._replace(key=sliced[0]), room)
+    for role in DIVISIONS if plan.with_slices else ():
+        if divided := block.divided(role):
+            add(role, cells, rows._replace(key=divided[0]), room)
     if plan.with_classes and block.has("predicted"):
         add("classes", cells, rows._replace(key=block.column("predicted")), room)
     if not (plan.with_classes and block.has("scores")):

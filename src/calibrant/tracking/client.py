@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from calibrant.runtime.environment import local_only, unset, variables
 from calibrant.tracking.library import mlflow
 from calibrant.tracking.location import Location, locate
 from calibrant.tracking.packaging import save_model
-from calibrant.tracking.record import Record
+from calibrant.tracking.record import Promotion, Record
 
 REGISTRY = "MLFLOW_REGISTRY_URI"
 SETTINGS = {
@@ -126,7 +127,9 @@ class Client:
         self.mlflow.log_outputs(run_id, [mlflow.entities.LoggedModelOutput(m, 0) for m in models])
         where = {"model_uri": f"models:/{models[0]}"}
         if record.register:
-            where["registered"] = self._register(record.register, models[0], run_id)
+            where["registered"] = self._register(
+                record.register, models[0], run_id, record.promotion
+            )
         return where
 
     def _log_model(self, experiment: str, run_id: str, name: str, calibrator: Calibrator) -> str:
@@ -140,7 +143,7 @@ class Client:
         self._models[run_id, name] = model_id
         return model_id
 
-    def _register(self, name: str, model_id: str, run_id: str) -> str:
+    def _register(self, name: str, model_id: str, run_id: str, promotion: Promotion | None) -> str:
         try:
             self.mlflow.create_registered_model(name)
         except mlflow.MlflowException as error:
@@ -148,5 +151,14 @@ class Client:
                 raise
         # Given the model's URI, the registry would look for it under the global tracking URI.
         source = self.mlflow.get_logged_model(model_id).artifact_location
-        version = self.mlflow.create_model_version(name, source, run_id, model_id=model_id)
-        return f"models:/{name}/{version.version}"
+        create = partial(self.mlflow.create_model_version, name, source, run_id, model_id=model_id)
+        if promotion is None:
+            return f"models:/{name}/{create().version}"
+        alias, replaces, reason, tags = promotion
+        named = self.mlflow.get_registered_model(name).aliases.get(alias)
+        if (named and f"models:/{name}/{named}") != replaces:
+            raise CalibrantError(f"Nothing was promoted: models:/{name}@{alias} has since moved.")
+        tags = tags | ({"calibrant.replaces": replaces} if replaces else {})
+        version = create(tags=tags, description=reason).version
+        self.mlflow.set_registered_model_alias(name, alias, version)
+        return f"models:/{name}/{version}"

@@ -2,7 +2,8 @@
 
 import io
 from dataclasses import dataclass, field, replace
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,7 +12,17 @@ from calibrant.files import to_json
 from calibrant.report.canvas import png
 from calibrant.report.page import Page, Plot
 
-PREDICTIONS_VERSION = "1"
+PREDICTIONS_KEY, PREDICTIONS_VERSION = "calibrant.predictions", "1"
+
+
+class Promotion(NamedTuple):
+    """An alias to move to a new version."""
+
+    alias: str
+    replaces: str | None
+    """The version that it must still name, as models:/NAME/VERSION."""
+    reason: str
+    tags: dict[str, str]
 
 
 @dataclass(repr=False)
@@ -25,13 +36,23 @@ class Record:
     models: dict[str, Calibrator] = field(default_factory=dict)
     register: str | None = None
     """The name to register its one model under."""
+    promotion: Promotion | None = None
+
+    def add_figure(self, name: str, value: Any) -> None:
+        """A number is a metric, and a word or a flag is a tag."""
+        if isinstance(value, Real) and not isinstance(value, bool):
+            self.metrics[name] = float(value)
+        elif value is not None:
+            self.tags[name] = value
 
     def add_json(self, name: str, document: Any) -> None:
         self.files[name] = to_json(document).encode()
 
-    def add_predictions(self, name: str, table: pl.DataFrame) -> None:
-        data = io.BytesIO()
-        table.write_parquet(data, metadata={"calibrant.predictions": PREDICTIONS_VERSION})
+    def add_predictions(
+        self, name: str, table: pl.DataFrame, about: dict[str, str] | None = None
+    ) -> None:
+        data, metadata = io.BytesIO(), {f"calibrant.{k}": v for k, v in (about or {}).items()}
+        table.write_parquet(data, metadata={PREDICTIONS_KEY: PREDICTIONS_VERSION} | metadata)
         self.files[name] = data.getvalue()
 
     def add_calibrator(self, name: str, calibrator: Calibrator, folder: str = "") -> None:
@@ -42,7 +63,7 @@ class Record:
     def add_plot(self, plot: Plot) -> Plot:
         """Returns the plot as drawn, so that a page need not draw it again."""
         image = self.files[f"plots/{plot.name}.png"] = png(plot)
-        return replace(plot, draw=image)
+        return replace(plot, draw=image, backdrop=None)
 
     def add_page(self, page: Page) -> None:
         from calibrant.report.html import html

@@ -1,9 +1,8 @@
 """A store's runs in MLflow: starting them, ending them, and closing those whose process died."""
 
-import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -11,15 +10,17 @@ from calibrant.errors import CalibrantError
 from calibrant.files import replacing
 from calibrant.runtime import interrupts
 from calibrant.runtime.store import Store
-from calibrant.tracking import database, owners
-from calibrant.tracking.client import Client, settings_for
-from calibrant.tracking.location import DATABASE, Location, locate
+from calibrant.tracking import database, owners, runs
+from calibrant.tracking.client import settings_for
+from calibrant.tracking.location import Location, locate
+from calibrant.tracking.opening import set_up
 from calibrant.tracking.provenance import provenance
 from calibrant.tracking.record import Record
 
 PROCESS_TAG = "calibrant.owner"
 SCHEDULE_TAG = "calibrant.schedule"
 SCHEDULE_OWNER_TAG = "calibrant.schedule_owner"
+MOST_FIELDS = 8
 
 
 class Schedule(NamedTuple):
@@ -60,21 +61,13 @@ class Tracker:
         self.store, self.location = store, location
         self._open: set[str] = set()
         self._starting = threading.Lock()
-        home = location.home
-        with home.setting_up(home.root / DATABASE) if home else store.lock("server"):
-            if home:
-                database.migrate(home)
-            self.client = Client(location)
-            with self.client.explained():
-                if home:
-                    database.follow_move(home)
-                if experiment_id:
-                    experiment = self.client.mlflow.get_experiment(experiment_id)
-                else:
-                    experiment = self._experiment(
-                        os.environ.get("MLFLOW_EXPERIMENT_NAME", "calibrant")
-                    )
+        with set_up(store, location) as self.client:
+            if experiment_id:
+                experiment = self.client.mlflow.get_experiment(experiment_id)
+            else:
+                experiment = self._experiment(runs.experiment_name())
         self.experiment: str = experiment.experiment_id
+        self._created = experiment.creation_time
         self.client.check_storage(experiment.artifact_location)
         self._server = location.name_for(store)
         self.is_own = not self._server
@@ -82,6 +75,11 @@ class Tracker:
         self.client.scratch = self.owner.folder
         self._tags = {**provenance(), **tags, PROCESS_TAG: self.owner.token}
         interrupts.before_exit["mlflow"] = self._abandon
+
+    @property
+    def place(self) -> str:
+        """Names the experiment that runs go to, and no other that had its number."""
+        return f"{self._server} {self.experiment} {self._created}"
 
     def _experiment(self, name: str) -> Any:
         mlflow = self.client.mlflow
@@ -99,7 +97,7 @@ class Tracker:
     @contextmanager
     def run(self, name: str, parent: str | None = None, *, failure: str = "") -> Iterator[str]:
         """A run's id. With a `failure`, the run records something that has already failed."""
-        tags = self._tags | ({"mlflow.parentRunId": parent} if parent else {})
+        tags = self._tags | ({runs.PARENT_TAG: parent} if parent else {})
         with self.client.explained(), self._starting:
             run = self.client.mlflow.create_run(self.experiment, tags=tags, run_name=name[:250])
             self._open.add(run_id := run.info.run_id)
@@ -116,7 +114,7 @@ class Tracker:
         with self.client.explained():
             self.client.mlflow.set_terminated(run_id, status)
             if reason:
-                self.client.mlflow.set_tag(run_id, "calibrant.failure", reason[:2_000])
+                self.client.mlflow.set_tag(run_id, runs.FAILURE_TAG, reason[:2_000])
         self._open.discard(run_id)
 
     def _abandon(self) -> None:
@@ -139,22 +137,27 @@ class Tracker:
             if close_flow_runs or not owner.flow_runs:
                 owner.forget()
 
-    def previous(self, schedule: Schedule) -> Any:
-        """The schedule's latest finished run, or None."""
+    def previous(self, schedule: Schedule, *, only_passed: bool) -> Any:
+        """The schedule's latest finished run, or the latest that tripped no gate. Else None."""
         finished = f"tags.`{SCHEDULE_TAG}` = \"{schedule.name}\" AND attributes.status = 'FINISHED'"
-        ours = f"{finished} AND tags.`{SCHEDULE_OWNER_TAG}` = '{schedule.owner}'"
-        if found := self._latest(ours):
-            return found
-        found = self._latest(finished) if schedule.continues_unowned else None
-        return found if found and SCHEDULE_OWNER_TAG not in found.data.tags else None
+        for run in runs.search(self.client, finished, experiment=self.experiment, page=20):
+            owner = run.data.tags.get(SCHEDULE_OWNER_TAG)
+            is_ours = owner == schedule.owner or (owner is None and schedule.continues_unowned)
+            if is_ours and not (only_passed and runs.GATE_TAG in run.data.tags):
+                return run
+        return None
 
-    def _latest(self, condition: str) -> Any:
-        order = ["attributes.start_time DESC"]
+    def add_fields(self, names: Sequence[str]) -> None:
+        """Make these parameters columns of the runs table that `calibrant ui` opens."""
         with self.client.explained():
-            runs = self.client.mlflow.search_runs(
-                [self.experiment], condition, max_results=1, order_by=order
-            )
-        return runs[0] if runs else None
+            known = list(dict.fromkeys([*names, *self.fields]))[:MOST_FIELDS]
+            self.client.mlflow.set_experiment_tag(self.experiment, runs.FIELDS_TAG, ",".join(known))
+
+    @property
+    def fields(self) -> list[str]:
+        with self.client.explained():
+            tags = self.client.mlflow.get_experiment(self.experiment).tags
+        return list(filter(None, tags.get(runs.FIELDS_TAG, "").split(",")))
 
     def publish(self, run_id: str, record: Record, *, step: int = 0) -> dict[str, str]:
         """Write a run, keep a copy of its report in the store, and say where to find them."""

@@ -9,20 +9,16 @@ from calibrant.tracking import database
 from calibrant.tracking.tracker import Tracker
 
 VIEW = "calibrant"
-COLUMNS = [
-    "params.`variant`",
-    "params.`seed`",
-    "metrics.`ece`",
-    "metrics.`auroc`",
-    "tags.`verdict`",
-]
+FIGURES = ["metrics.`ece`", "metrics.`brier`", "metrics.`auroc`", "tags.`verdict`"]
 
 
 def runs_link(tracker: Tracker, base: str) -> str:
     """The table hides metrics and children by default, so a saved view comes with the link."""
     # MLflow does not document this format, so a browser test guards it. Any order but the start
     # time's unfolds the children.
-    view = {"selectedColumns": COLUMNS, "orderByKey": "attributes.end_time", "orderByAsc": False}
+    fields = dict.fromkeys([*tracker.fields, "variant", "seed"])
+    columns = [*(f"params.`{name}`" for name in fields), *FIGURES]
+    view = {"selectedColumns": columns, "orderByKey": "attributes.end_time", "orderByAsc": False}
     with tracker.client.explained():
         tracker.client.mlflow.set_experiment_tag(
             tracker.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)

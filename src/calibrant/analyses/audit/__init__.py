@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from calibrant.analyses.audit.scores import AuditResult
     from calibrant.data.dataset import Dataset
 
+NIGHTS = 365
+
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(Analysis):
@@ -25,6 +27,7 @@ class Audit(Analysis):
         default=IntervalColumns(), metadata={"help": "Regression intervals"}
     )
     by: str | None = column_option("by")
+    every: str | None = column_option("every")
     bins: int = bins_option()
     binning: Binning = option("width", "Bins of equal width, or of equal mass.")
     tolerance: float | None = option(
@@ -33,10 +36,29 @@ class Audit(Analysis):
         gt=0,
         lt=1,
     )
+    repeats: int | None = option(
+        None,
+        "How many such audits share the 5% chance of a false alarm. "
+        f"By default 1, or {NIGHTS} with --last or on a schedule.",
+        ge=1,
+        le=10**6,
+    )
     seed: int = seed_option()
 
     def columns(self, shared: ScoreColumns) -> Columns:
         return replace(super().columns(shared), **vars(self.intervals))
+
+    def gate_names(self) -> list[str]:
+        from calibrant.analyses.audit.trend import FIGURES
+
+        return [name for name in super().gate_names() if self.every or name not in FIGURES]
+
+    def on_schedule(self) -> "Audit":
+        return replace(self, repeats=self.repeats or NIGHTS)
+
+    def share(self, dataset: "Dataset") -> float:
+        """This audit's share of the chance of a false alarm."""
+        return 1 / (self.repeats or (NIGHTS if dataset.origin.columns.last else 1))
 
     def result_type(self) -> "type[AuditResult | CoverageResult]":
         from calibrant.analyses.audit import coverage, scores

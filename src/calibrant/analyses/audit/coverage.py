@@ -9,7 +9,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from calibrant.analyses.audit import Audit, coverage_wording
-from calibrant.analyses.audit.wording import more_cases
+from calibrant.analyses.audit.wording import more_cases, shared_alarms
 from calibrant.analyses.result import AnalysisResult
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
@@ -124,14 +124,14 @@ def _held_out(
 
 def _slices(dataset: Dataset, claims: Predictions, rows: Array, options: Audit) -> pl.DataFrame:
     """`claims` are the dataset's `rows`, which are in order of the factor that they needed."""
-    if not (sliced := dataset.slices):
+    if not (sliced := dataset.divided("slice")):
         return pl.DataFrame()
     codes, names = sliced[0][rows], sliced[1]
     needed, level = dataset.column("needed")[rows], float(claims.score[0])
     ends = np.cumsum(np.bincount(codes, minlength=len(names)))[:-1]
     members = np.split(np.argsort(codes, kind="stable"), ends)
     factors = [_factor(needed[own], claims.take(own), level) for own in members]
-    each = options.tolerance, codes, len(names), SLICES
+    each = options.tolerance, codes, len(names), SLICES * options.share(dataset)
     found = judge(claims, *each)
     if dataset.gaussian:
         levels = judge_levels(claims, dataset.column("deviation")[rows], *each)
@@ -142,17 +142,18 @@ def _slices(dataset: Dataset, claims: Predictions, rows: Array, options: Audit) 
     return table.select("slice", "rows", "verdict", "too_few", coverage="observed", factor=factor)
 
 
-def _beyond(dataset: Dataset, factor: float, tolerance: float, asked: float | None) -> Beyond:
-    """With each width multiplied by `factor`. `asked` is the user's own tolerance, if any."""
+def _beyond(dataset: Dataset, factor: float, tolerance: float, options: Audit) -> Beyond:
+    """With each width multiplied by `factor`."""
+    asked, share = options.tolerance, options.share(dataset)
     claims, width = dataset.predictions, dataset.column("width")
     if factor != 1:
         claims = replace(claims, outcome=(dataset.column("needed") <= factor).astype(np.float64))
     wrong = []
     if dataset.gaussian:
-        levels = judge_levels(claims, dataset.column("deviation") / factor, asked)
+        levels = judge_levels(claims, dataset.column("deviation") / factor, asked, fraction=share)
         wrong = [level for level in levels if level.faulty[0]]
         wrong.sort(key=lambda level: (not level.central, -level.clarity[0]))
-    return Beyond(fault_by_width(claims, width, tolerance), wrong)
+    return Beyond(fault_by_width(claims, width, tolerance, share), wrong)
 
 
 def audit(dataset: Dataset, options: Audit) -> CoverageResult:
@@ -167,9 +168,9 @@ def audit(dataset: Dataset, options: Audit) -> CoverageResult:
     after, (after_low, after_high) = _held_out(needed, claims, level, options.seed)
     least, most = (_factor(needed, claims, level + end - after) for end in (after_low, after_high))
 
-    found = judge(claims, tolerance)
+    found = judge(claims, tolerance, fraction=options.share(dataset))
     verdict = found.verdict.item()
-    tolerances, usable = (float(found.tolerance[0]), tolerance), 0 < factor < np.inf
+    tolerances, usable = (float(found.tolerance[0]), options), 0 < factor < np.inf
     given = scaled = _beyond(dataset, 1, *tolerances)
     if usable and (given.found or found.faulty[0]):
         scaled = _beyond(dataset, factor, *tolerances)
@@ -192,6 +193,7 @@ def audit(dataset: Dataset, options: Audit) -> CoverageResult:
         f"{coverage:.1%} of the time ({low:.1%} to {high:.1%})."
     )
     notes, faulty_slices = [*dataset.cautions, *dataset.notes], count_faulty(slices)
+    notes += shared_alarms(options.share(dataset))
     if not np.isfinite(factor + after):
         notes.append(
             "factor or held_out_coverage is undefined: the rows are too few, "

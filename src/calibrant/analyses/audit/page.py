@@ -8,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from calibrant.analyses.audit import trend
 from calibrant.analyses.audit.scores import AuditResult
+from calibrant.data.columns import WINDOW
 from calibrant.data.dataset import Dataset
 from calibrant.errors import count
 from calibrant.formats.rescore import is_calibrated, original_scores
+from calibrant.formats.times import is_plain_step
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import (
@@ -22,7 +25,6 @@ from calibrant.report.tables import (
     slices_table,
     slices_title,
 )
-from calibrant.stats.reliability import as_confidence, reliability
 from calibrant.stats.slices import count_faulty
 
 ASKED = {
@@ -39,6 +41,8 @@ REFIT = (
 def page(found: AuditResult) -> Page:
     origin, tables = found.dataset.origin, []
     lead = [found.finding, *found.dataset.cautions, found.next_step]
+    if over_time := trend.finding(found.periods, found.question):
+        lead[:1] = [over_time, f"All periods together: {found.finding}"]
     if asked := found.questions:
         lead.append(asked.finding)
         if best := asked.best_within:
@@ -57,6 +61,7 @@ def page(found: AuditResult) -> Page:
         f"{origin.name or 'Audit'}: {count(found.rows, 'row')}, {ASKED[found.question]}",
         lead,
         [
+            *trend.blocks(found.periods, found.question),
             *_plots(found),
             Table("Figures", figures_frame(HEADLINE, values, found.intervals)),
             *tables,
@@ -66,8 +71,10 @@ def page(found: AuditResult) -> Page:
             Table("Bins", found.bins, band, brief=False),
         ],
         found.footnotes(found.notes),
-        found.verdict,
-        _calibrate_command(found.dataset) if found.needs_calibrator else "",
+        "miscalibrated" if found.faulty_periods else found.verdict,
+        _calibrate_command(found.dataset, trend.faulty_since(found.periods))
+        if found.needs_calibrator
+        else "",
     )
 
 
@@ -77,11 +84,14 @@ def _classes_table(found: AuditResult) -> Table:
     return replace(slices_table("By predicted class", found.classes), brief=brief)
 
 
-def _calibrate_command(dataset: Dataset) -> str:
+def _calibrate_command(dataset: Dataset, since: str | None) -> str:
     """One that is safe to run: it fits the model's own scores, and replaces no file."""
     columns = original_scores(dataset) if is_calibrated(dataset) else dataset.origin.columns
-    if columns is None:
+    if columns is None or (since and is_plain_step(columns.every or "")):
         return ""
+    columns = replace(columns, since=since or columns.since, every=None, calibrator=None)
+    if not columns.flags(*WINDOW):
+        columns = replace(columns, time=None)
     if not dataset.origin.path:
         return "calibrant.calibrate(...)"
     names = itertools.chain(["cal.json"], (f"cal-{n}.json" for n in itertools.count(2)))
@@ -95,19 +105,15 @@ def _plots(found: AuditResult) -> list[Plot]:
     drawn = []
     if predictions.scale != "raw":
         caption = plots.S_SHAPE if question == "positive" else plots.BELOW
-        draw = partial(plots.reliability, bins=found.bins, question=question)
-        drawn.append(Plot("reliability", caption, draw))
+        drawn.append(plots.reliability("reliability", caption, found.bins, question))
         if question == "positive":
-            bins = max(2, found.bins.height)
-            drawn.append(
-                Plot(
-                    "confidence",
-                    f"The same scores, read as confidence in the likelier class. {plots.BELOW}",
-                    lambda ax: plots.reliability(
-                        ax, reliability(as_confidence(predictions), bins)[0], "correct"
-                    ),
-                )
+            caption = f"The same scores, read as confidence in the likelier class. {plots.BELOW}"
+            draw = partial(
+                plots.reliability_of_confidence,
+                predictions=predictions,
+                bins=max(2, found.bins.height),
             )
+            drawn.append(Plot("confidence", caption, draw))
     draw = partial(plots.corp, steps=found.steps, scale=predictions.scale, question=question)
     drawn.append(Plot("corp", "The best rising fit of outcome on score. It needs no bins.", draw))
     if np.isfinite(found.metrics["aurc"]):

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import polars as pl
 
-from calibrant.analyses.audit import Audit, wording
-from calibrant.analyses.result import AnalysisResult, hidden
+from calibrant.analyses.audit import Audit, trend, wording
+from calibrant.analyses.logged import add_predictions
+from calibrant.analyses.result import AnalysisResult, Figure, hidden
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
-from calibrant.data.predictions import Predictions
+from calibrant.data.predictions import DIVISIONS, Predictions
 from calibrant.files import plain
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.binning import bin_edges, check_bins
@@ -34,20 +35,22 @@ class AuditResult(AnalysisResult):
     Attributes:
         verdict: "calibrated", "inconclusive", or a fault: "overconfident", "underconfident",
             "too_high", "too_low" or "miscalibrated". None for a raw score.
-        fault: Whether any fault is proven: overall, or in a range of scores, a class or a slice.
-            None if that could not be tested: the score is raw, or no slice can be judged.
+        fault: Whether any fault is proven: overall, or in a range of scores, a class, a slice or a
+            period. None if that could not be tested: the score is raw, or no slice can be judged.
         finding, next_step: The conclusion and what to do about it, in words.
         informative: Whether higher scores go with more positives, beyond noise.
         metrics: Each figure by name, such as "ece", "brier" and "auroc". NaN if undefined.
         intervals: The 95% interval of each figure that has one.
         basis: What the verdict rests on: p_value, debiased_error, error_bound and tolerance.
         bins, slices, classes: Frames with a row for each bin, slice and predicted class.
+        periods: With `time` and `every`, a row for each period, in order.
         questions: With errors or COCO files, the score against each question it may answer.
         rows, dropped: How many rows were audited, and how many were left out as missing.
         notes: What was left out, and why any figure is undefined.
         tally: None, or for a large source, its `cells` and the most `error` that they can give.
 
-    Its plots are "reliability", "confidence", "corp", "risk" and, with errors, "tolerances".
+    Its plots are "reliability", "confidence", "corp" and "risk". With periods there are also
+    "trend" and "trend_ece", and with errors "tolerances".
     """
 
     FIGURES = (
@@ -59,6 +62,7 @@ class AuditResult(AnalysisResult):
         "faulty_slices",
         "rows",
         "dropped",
+        *trend.FIGURES,
     )
 
     rows: int
@@ -76,6 +80,7 @@ class AuditResult(AnalysisResult):
     slices: pl.DataFrame
     classes: pl.DataFrame
     notes: list[str]
+    periods: pl.DataFrame = hidden()
     questions: Questions | None = hidden()
     steps: Steps = hidden()
     mendable: bool = hidden()
@@ -88,7 +93,23 @@ class AuditResult(AnalysisResult):
     @property
     def needs_calibrator(self) -> bool:
         ranks = self.informative or self.intervals["auroc"][0] > 0.5
+        if count_faulty(self.periods):
+            return ranks and trend.faulty_since(self.periods) is not None
         return ranks and self.mendable
+
+    @property
+    def faulty_periods(self) -> int | None:
+        """How many periods have a fault. None if there are none, or none can be judged."""
+        return count_faulty(self.periods)
+
+    @property
+    def latest(self) -> dict[str, Any]:
+        """The last period's figures, if there are periods."""
+        return trend.latest(self.periods)
+
+    def figures(self) -> dict[str, Figure]:
+        found = super().figures()
+        return {n: v for n, v in found.items() if self.periods.height or n not in trend.FIGURES}
 
     @property
     def faulty_slices(self) -> int | None:
@@ -108,6 +129,8 @@ class AuditResult(AnalysisResult):
         more: dict[str, Any] = {}
         if "verdict" in self.slices:
             more["faulty_slices"] = self.faulty_slices
+        if self.periods.height:
+            more |= {"periods": self.periods, "faulty_periods": self.faulty_periods}
         if asked := self.questions:
             more |= {
                 "behaves_like": asked.behaves_like,
@@ -119,28 +142,30 @@ class AuditResult(AnalysisResult):
         return super().to_dict() | plain(more)
 
     def record(self, page: Page | None = None) -> Record:
-        record, frame = super().record(page), self.dataset.to_frame()
-        # Scores and outcomes alone: the source's other columns are not copied anywhere.
-        roles = ("score", "outcome", "weight", "group", "count")
-        kept = frame.select(name for name in roles if name in frame)
-        record.add_predictions("predictions.parquet", kept.rename({"score": self.dataset.scale}))
+        record = super().record(page)
+        record.curves |= trend.curves(self.periods)
+        add_predictions(record, self.dataset)
         return record
 
 
-def _slices(
+def _parts(
+    role: str,
     dataset: Dataset,
     ranking: tuple[Predictions, Array],
     edges: Array | None,
-    tolerance: float | None,
+    options: Audit,
 ) -> pl.DataFrame:
-    if sliced := dataset.slices:
-        ranked, codes, names = ranking[0], sliced[0][ranking[1]], sliced[1]
-    elif dataset.tallied and (view := dataset.predictions.view("slices")) is not None:
-        ranked, names = rank(view)[0], dataset.tallied.slices
+    """A row for each "slice" or "period"."""
+    if divided := dataset.divided(role):
+        ranked, codes, names = ranking[0], divided[0][ranking[1]], divided[1]
+    elif dataset.tallied and (view := dataset.predictions.view(role)) is not None:
+        ranked, names = rank(view)[0], dataset.tallied.names[role]
         codes = cast(Array, ranked.predicted)
     else:
         return pl.DataFrame()
-    judged = None if edges is None else judge(ranked, tolerance, codes, len(names), SLICES)
+    known = dataset.tallied.names if dataset.tallied else list(filter(dataset.has, DIVISIONS))
+    share = SLICES * options.share(dataset) / len(known)
+    judged = None if edges is None else judge(ranked, options.tolerance, codes, len(names), share)
     return slice_table(ranked, codes, names, edges, judged)
 
 
@@ -162,12 +187,13 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
     check_bins(bins, binning)
     predictions = dataset.predictions
     ranked, rows = rank(predictions)
-    raw = ranked.scale == "raw"
+    raw, share = ranked.scale == "raw", options.share(dataset)
 
     finest = ranked if predictions.finest is predictions else predictions.finest
     edges = None if raw else bin_edges(finest.probability, finest.weight, bins, binning)
-    found = None if raw else diagnose(predictions, tolerance, ranking=(ranked, rows))
-    slices, classes = _slices(dataset, (ranked, rows), edges, tolerance), pl.DataFrame()
+    found = None if raw else diagnose(predictions, tolerance, ranking=(ranked, rows), share=share)
+    slices, periods = (_parts(role, dataset, (ranked, rows), edges, options) for role in DIVISIONS)
+    periods, classes = trend.in_order(periods), pl.DataFrame()
     if (apart := by_predicted_class(predictions, ranked, rows)) is not None:
         predicted, names = apart.predicted, dataset.class_names
         assert predicted is not None and names
@@ -182,17 +208,18 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
     verdict, faulty_slices = found and found.verdict, bool(count_faulty(slices))
     auroc = figures.metrics["auroc"], figures.intervals["auroc"]
     step = wording.next_step(found, dataset, informative, *auroc, faulty_slices=faulty_slices)
+    step = trend.next_step(periods) or step
     if dataset.slip:
         step = f"If the columns are as you meant them: {step}"
     notes = [*dataset.cautions, *dataset.notes, *explain_gaps(predictions, figures.metrics)]
     notes += explain_intervals(figures.metrics, figures.intervals)
-    notes += [*error.note(dataset, bins, binning), *sampled]
+    notes += [*error.note(dataset, bins, binning), *sampled, *wording.shared_alarms(share)]
     return AuditResult(
         rows=predictions.cases,
         dropped=dataset.dropped,
         question=predictions.question,
         verdict=verdict,
-        fault=None if raw else any_fault(verdict, slices),
+        fault=None if raw else any_fault(verdict, slices, periods),
         informative=informative,
         finding=wording.finding(found, dataset),
         next_step=step,
@@ -202,6 +229,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         bins=figures.bins,
         slices=slices,
         classes=classes,
+        periods=periods,
         notes=notes,
         questions=questions,
         steps=figures.steps,

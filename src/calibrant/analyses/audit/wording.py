@@ -14,7 +14,7 @@ from calibrant.stats.ranges import Place
 from calibrant.stats.verdict import FAULTS
 
 
-def _digits(*rates: float) -> int:
+def digits(*rates: float) -> int:
     """Enough decimals to show how far each rate is from 0 and 1, and the first two apart."""
     distances = [min(rate, 1 - rate) for rate in rates] + [abs(rates[0] - rates[1])]
     nearest = min((d for d in distances if d > 0), default=1)
@@ -38,7 +38,7 @@ def _worst_cell(cells: Cells, verdict: str, question: Question) -> str:
     reach = np.sqrt(room * seen * (1 - seen) + room**2 / 4)
     low, high = (max(0.0, (seen + room / 2 + sign * reach) / (1 + room)) for sign in (-1, 1))
     event = "the event happens" if question == "positive" else "it is right"
-    n = _digits(says, seen)
+    n = digits(says, seen)
     while n < 9 and round(low, n) == round(high, n):
         n += 1
     return (
@@ -61,7 +61,7 @@ def in_span(place: Place, about: str = "") -> str:
 
 def _in_place(place: Place, noun: str, event: str, dataset: Dataset) -> str:
     """`noun` and `event` are plural, as in "rows" and "happen"."""
-    n = _digits(place.says, place.happens)
+    n = digits(place.says, place.happens)
     span = in_span(place, "about " if dataset.tallied else "")  # a cell may cross its edge
     return (
         f"The {place.cases:,} {noun}{span} say {place.says:.{n}f} and {event} "
@@ -84,7 +84,7 @@ def _in_classes(found: Diagnosis, dataset: Dataset) -> list[str]:
 
 def _below_top(fault: BelowTop, names: list[str], dataset: Dataset) -> str:
     place, name = fault.place, shorten(names[fault.place.slice])
-    n = _digits(place.says, place.happens)
+    n = digits(place.says, place.happens)
     says, happens = f"{place.says:.{n}f}", f"{place.happens:.{n}f}"
     if fault.kind == "all of a class":
         return f'The class "{name}" is given {says} on average, but is true {happens} of the time.'
@@ -231,3 +231,12 @@ def next_step(
             "but only retraining makes it sharp."
         )
     return f"Its ranking is sound (AUROC {auroc:.2f}), so rescaling should mend it."
+
+
+def shared_alarms(share: float) -> list[str]:
+    if share == 1:
+        return []
+    return [
+        f"A fault needs enough proof that {round(1 / share):,} such audits together have at most "
+        "a 5% chance of a false alarm. --repeats sets that number."
+    ]

@@ -14,6 +14,20 @@ from calibrant.errors import InputError, listing, shorten, suggest
 if TYPE_CHECKING:
     from calibrant.analyses.calibrate.result import CalibrateResult
     from calibrant.data.dataset import Dataset
+    from calibrant.tallies.views import Plan
+
+SECOND_STAGE = (
+    "A calibrator is fitted on the model's own scores, so leave out --calibrator. "
+    "To replace a deployed one if a new one is better, use recalibrate."
+)
+
+
+def method_option() -> str:
+    return option(
+        "auto",
+        "A method, such as temperature, platt or isotonic. "
+        "auto takes the simplest that the data cannot tell from the best.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,11 +37,7 @@ class Calibrate(Analysis):
     kind = "calibrate"
 
     out: str | None = option(None, "Where to save the calibrator, as JSON.", names="file")
-    method: str = option(
-        "auto",
-        "A method, such as temperature, platt or isotonic. "
-        "auto takes the simplest that the data cannot tell from the best.",
-    )
+    method: str = method_option()
     test: str | None = option(
         None, "Score the calibrator on this file, instead of by cross-validation.", names="file"
     )
@@ -55,6 +65,8 @@ class Calibrate(Analysis):
         if self.method not in (known := ["auto", *METHODS]):
             hint = f"{suggest(self.method, known)} There are: {listing(known)}."
             raise InputError(f'There is no method "{shorten(self.method)}".{hint}')
+        if shared.calibrator:
+            raise InputError(SECOND_STAGE)
         if self.out:
             check_path(Path(self.out))
         if self.test_label and not self.test:
@@ -79,17 +91,22 @@ class Calibrate(Analysis):
 
         return CalibrateResult
 
+    def plan(self, dataset: "Dataset") -> "Plan":
+        from calibrant.tallies.views import FEW_BUCKETS, Plan, cuts_at
+
+        several = dataset.question == "multiclass"
+        cuts = cuts_at(self.cutoff)
+        return Plan(self.bins, cuts, FEW_BUCKETS, False, not several, several, self.seed)
+
     def run(self, *datasets: "Dataset") -> "CalibrateResult":
         """The fitting rows, then any test rows."""
         from calibrant.analyses.calibrate.result import calibrate
         from calibrant.tallies.streams import tallied
-        from calibrant.tallies.views import FEW_BUCKETS, Plan, cuts_at
 
         self.require_scores(*datasets)
-        several = datasets[0].question == "multiclass"
-        plan = Plan(
-            self.bins, cuts_at(self.cutoff), FEW_BUCKETS, False, not several, several, self.seed
-        )
+        if any(dataset.origin.calibrator for dataset in datasets):
+            raise InputError(SECOND_STAGE)
+        plan = self.plan(datasets[0])
         fitting, *test = (
             tallied(d.in_class_order(datasets[0].score_columns), plan) for d in datasets
         )

@@ -24,7 +24,7 @@ def _tally(predictions: Predictions) -> tuple[Array, Array]:
     return marks, np.bincount(place, predictions.count)
 
 
-def refuse_overlap(fitting: Predictions, test: Predictions) -> None:
+def refuse_overlap(fitting: Predictions, test: Predictions, advice: str) -> None:
     if fitting.given.shape[1:] != test.given.shape[1:]:
         raise InputError("The fitting rows and the test rows have different numbers of classes.")
     ours, theirs = _tally(fitting), _tally(test)
@@ -39,7 +39,4 @@ def refuse_overlap(fitting: Predictions, test: Predictions) -> None:
         shared = int(np.isin(once, large[large_counts == 1]).sum())
     if same or shared > 10 + len(once) * (0.1 + 2 * by_chance):
         rows = "The test rows are" if same else f"At least {shared:,} test rows are among"
-        raise InputError(
-            f"{rows} the fitting rows, which would flatter the calibrator. "
-            "Give separate rows, or no test set, to cross-validate."
-        )
+        raise InputError(f"{rows} the fitting rows, which would flatter the calibrator. {advice}")

@@ -28,6 +28,7 @@ from calibrant.stats.informative import is_informative
 from calibrant.stats.intervals import Interval, around, auroc_interval
 from calibrant.stats.verdict import FAULTS
 from calibrant.tallies import error
+from calibrant.tallies.streams import tallied
 from calibrant.tracking.record import Record
 
 LOSSES: dict[str, Callable[[Predictions], Array]] = {
@@ -147,20 +148,39 @@ def _usable(dataset: Dataset, use: str) -> tuple[Dataset, list[str]]:
     return dataset, error.note_on_cutoffs(dataset)
 
 
+def _fit(method: str, dataset: Dataset) -> Calibrator:
+    calibrator = selection.fit(method, dataset.predictions.finest)
+    calibrator.columns_, calibrator.format_ = list(dataset.score_columns), dataset.origin.format
+    return calibrator
+
+
+def fitted_on(dataset: Dataset, method: str = "auto", seed: int = 0) -> Calibrator:
+    """The calibrator that `calibrate` gives, with no report on it."""
+    plan = Calibrate(seed=seed).plan(dataset)
+    dataset = _usable(tallied(dataset, plan), "")[0]
+    selection.methods_for(dataset.predictions, method)
+    _refuse_one_outcome(dataset)
+    return chosen_for(dataset, seed) if method == "auto" else _fit(method, dataset)
+
+
+def chosen_for(dataset: Dataset, seed: int = 0) -> Calibrator:
+    return _fit(selection.choose(dataset.predictions, seed=seed).method, dataset)
+
+
 def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) -> CalibrateResult:
     method, bins, top, seed = options.method, options.bins, options.top, options.seed
     cases, tally = dataset.predictions.cases, error.describe(dataset, bins)
-    dataset, tallied = _usable(dataset, "The calibrator was fitted on")
+    dataset, of_tally = _usable(dataset, "The calibrator was fitted on")
     fitting, test, cutoffs = dataset.predictions, None, options.cutoff
-    notes = [*dataset.cautions, *dataset.notes, *tallied]
+    notes = [*dataset.cautions, *dataset.notes, *of_tally]
     if held_out is not None:
         if (held_out.scale, held_out.question) != (dataset.scale, dataset.question):
             raise InputError("The test rows must have the fitting rows' scale and question.")
         tally = tally or error.describe(held_out, bins)
-        held_out, tallied = _usable(held_out, "It was scored on")
+        held_out, of_tally = _usable(held_out, "It was scored on")
         held_out = held_out.in_class_order(dataset.score_columns)
         test = held_out.predictions
-        notes += [f"{held_out.origin.name or 'test'}: {n}" for n in (*held_out.notes, *tallied)]
+        notes += [f"{held_out.origin.name or 'test'}: {n}" for n in (*held_out.notes, *of_tally)]
     if tally and fitting.classes:  # no figure here is from its cells
         tally = {"sample": len(fitting if test is None else test)}
     check_bins(bins)
@@ -169,15 +189,14 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     selection.methods_for(fitting, method)
     _refuse_one_outcome(dataset)
     if test is not None:
-        refuse_overlap(fitting, test)
-    calibrator = None if method == "auto" else selection.fit(method, fitting.finest)
+        refuse_overlap(fitting, test, "Give separate rows, or no test set, to cross-validate.")
+    calibrator = None if method == "auto" else _fit(method, dataset)
     candidates, before, faulty = pl.DataFrame(), fitting, False
     ranked, rows = rank(fitting)
     if calibrator is None or test is None:
         choice = selection.choose(fitting, method, seed, ranking=(ranked, rows))
         method, before, after, folds, candidates, faulty = choice
-    calibrator = calibrator or selection.fit(method, fitting.finest)
-    calibrator.columns_, calibrator.format_ = list(dataset.score_columns), dataset.origin.format
+    calibrator = calibrator or _fit(method, dataset)
     if test is not None:
         before, after = test, selection.applied(calibrator, test)
         folds = np.zeros(len(test), np.uint8)

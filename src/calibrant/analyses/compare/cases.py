@@ -12,6 +12,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.left_out import no_id_in_common
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
+from calibrant.files import RUN_URI
 from calibrant.formats.stream import Stream
 from calibrant.tallies.pairs import tallied_in_pairs
 from calibrant.tallies.streams import tallied
@@ -35,7 +36,14 @@ def _has_ids(side: Dataset) -> bool:
     return bool(side.meaning.id) if isinstance(side, Stream) else side.has("id")
 
 
+def _without_ids(side: Dataset) -> Dataset:
+    is_run = side.origin.format == RUN_URI
+    return replace(side, frame=side.frame.drop("id", strict=False)) if is_run else side
+
+
 def cases_of(one: Dataset, other: Dataset, options: Compare) -> Cases:
+    if one.origin.cases != other.origin.cases:  # a run's rows have numbers, not the source's ids
+        one, other = (_without_ids(side) for side in (one, other))
     if _has_ids(one) != _has_ids(other):
         raise InputError("To pair the cases, both sets of rows need an id.")
     cuts = cuts_at(options.cutoff)

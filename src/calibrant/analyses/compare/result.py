@@ -13,6 +13,7 @@ from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError, check_between, count
+from calibrant.files import RUN_URI
 from calibrant.numerics.binning import check_bins
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
@@ -67,7 +68,10 @@ class CompareResult(AnalysisResult):
         return super().metric_name(figure if "." in figure else f"difference.{figure}", point)
 
     def page(self) -> Page:
-        a, b = self.dataset.origin.path or "first", self.other.origin.path or "second"
+        a, b = (
+            origin.name if origin.format == RUN_URI else origin.path or unnamed
+            for origin, unnamed in ((self.dataset.origin, "first"), (self.other.origin, "second"))
+        )
         columns = {"A": self.a, "B": self.b, "B − A": self.differences}
         blocks: list[Table | Plot] = [
             Table("Figures", figures_frame(HEADLINE, columns, self.intervals)),

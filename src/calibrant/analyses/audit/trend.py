@@ -1,0 +1,153 @@
+"""An audit's periods: their order, what they show, and their plots."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from calibrant.analyses.audit.wording import digits
+from calibrant.data.columns import Question
+from calibrant.errors import count
+from calibrant.formats.times import as_times, in_time_order
+from calibrant.report.canvas import BLUE, ORANGE, label, legend
+from calibrant.report.page import Plot, Table
+from calibrant.stats.cells import FEWEST_UNITS
+from calibrant.stats.slices import count_faulty
+from calibrant.stats.verdict import FAULTS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+NUMBERS = ("ece", "brier", "auroc", "mean_score", "observed", "rows")
+FIGURES = ("faulty_periods", *(f"latest.{name}" for name in ("fault", "verdict", *NUMBERS)))
+"""What gates can read of an audit that has periods."""
+SIZE = (10.4, 3.2)
+
+
+def in_order(table: pl.DataFrame) -> pl.DataFrame:
+    """`table` has the periods as if they were slices."""
+    if table.is_empty():
+        return table
+    order = pl.Enum(in_time_order(table["slice"].to_list()))
+    return table.sort(pl.col("slice").cast(order)).rename({"slice": "period"})
+
+
+def latest(periods: pl.DataFrame) -> dict[str, Any]:
+    if periods.is_empty():
+        return {}
+    last = {"verdict": None} | periods.row(-1, named=True)
+    return last | {"fault": None if last.get("too_few", True) else last["verdict"] in FAULTS}
+
+
+def faulty_since(periods: pl.DataFrame) -> str | None:
+    """Where the run of faulty periods that lasts to the end begins."""
+    since = None
+    for period, verdict in reversed(_judged(periods)):
+        if verdict not in FAULTS:
+            break
+        since = period
+    return since
+
+
+def _judged(periods: pl.DataFrame) -> list[tuple[str, str]]:
+    if "verdict" not in periods:
+        return []
+    return periods.filter(~pl.col("too_few")).select("period", "verdict").rows()
+
+
+def finding(periods: pl.DataFrame, question: Question) -> str:
+    if "verdict" not in periods:
+        return ""
+    total, faulty = count(periods.height, "period"), periods.filter(pl.col("verdict").is_in(FAULTS))
+    few = int(periods["too_few"].sum())
+    unjudged = f"{few:,} cannot be judged, with under {FEWEST_UNITS} independent cases each."
+    if few == periods.height:
+        return f"Of {total}, {unjudged} Give --every a longer time."
+    said = f"No fault is shown in any of {total}."
+    if faulty.height:
+        last, shows = faulty.row(-1, named=True), "shows" if faulty.height == 1 else "show"
+        n = digits(last["mean_score"], last["observed"])
+        event = "the event happens" if question == "positive" else "it is right"
+        first = f", the first being {faulty['period'][0]}" if faulty.height > 1 else ""
+        said = (
+            f"{faulty.height:,} of {total} {shows} a fault{first}. In {last['period']} the "
+            f"model is {last['verdict'].replace('_', ' ')}: it says "
+            f"{last['mean_score']:.{n}f} on average, and {event} "
+            f"{last['observed']:.{n}f} of the time."
+        )
+    return f"{said} {unjudged}" if few else said
+
+
+def next_step(periods: pl.DataFrame) -> str:
+    """Empty unless the periods differ, so that advice about all of the rows would mislead."""
+    judged, since = _judged(periods), faulty_since(periods)
+    if not count_faulty(periods) or since == judged[0][0]:
+        return ""
+    if since is None:
+        return (
+            f"No fault is proven in {judged[-1][0]}. Before you fit a calibrator on these rows, "
+            "find out whether the fault has passed."
+        )
+    return (
+        f"The fault has lasted since {since}. Look for what changed, in the labels too. If the "
+        "change is real and will last, fit a calibrator on the rows since then."
+    )
+
+
+def curves(periods: pl.DataFrame) -> dict[str, list[tuple[int, float]]]:
+    """For MLflow, where step i is the period in row i."""
+    return {
+        f"period/{name}": list(enumerate(periods[name].cast(pl.Float64).fill_null(np.nan)))
+        for name in NUMBERS
+        if name in periods
+    }
+
+
+def blocks(periods: pl.DataFrame, question: Question) -> list[Plot | Table]:
+    if periods.is_empty():
+        return []
+    shown = periods.drop("debiased_error", "brier", "too_few", strict=False)
+    shown = shown.rename({"mean_score": "score"}, strict=False)
+    caption = "Each is named by its start. The verdicts allow for the number tested."
+    rate = "Share positive" if question == "positive" else "Share right"
+    said = {"mean_score": "Mean score", "observed": rate}
+    figure = "ece" if "ece" in periods else "auroc"
+    lines = partial(_lines, periods=periods)
+    return [
+        Plot("trend", "A shaded period has a proven fault.", partial(lines, figures=said), SIZE),
+        Plot(
+            f"trend_{figure}",
+            "Noise moves this more in a period with fewer rows.",
+            partial(lines, figures={figure: figure.upper()}),
+            SIZE,
+        ),
+        Table("Periods", shown, caption, from_end=True),
+    ]
+
+
+def _lines(ax: "Axes", periods: pl.DataFrame, figures: dict[str, str]) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    plain = periods["period"].cast(pl.Int64, strict=False)
+    x = (as_times(periods["period"]) if plain.has_nulls() else plain).to_numpy()
+    figures = {name: text for name, text in figures.items() if name in periods}
+    for (name, text), colour in zip(figures.items(), (BLUE, ORANGE), strict=False):
+        values = periods[name].cast(pl.Float64).to_numpy()
+        ax.plot(
+            x, values, marker="o" if len(x) <= 60 else "", ms=3, lw=1.4, color=colour, label=text
+        )
+    if count_faulty(periods) and len(x) > 1:
+        step = np.diff(x).min()
+        spans = [
+            (start - step / 2, step) for start in x[periods["verdict"].is_in(FAULTS).to_numpy()]
+        ]
+        across = ax.get_xaxis_transform()
+        ax.broken_barh(
+            spans, (0, 1), transform=across, color="#fde0cf", lw=0, zorder=0, label="Fault"
+        )
+    if plain.has_nulls():
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    label(ax, f"By period: {', '.join(figures.values())}", "", "")
+    legend(ax, "best")

@@ -1,0 +1,80 @@
+"""What a leaderboard shows, in plain words."""
+
+from calibrant.batch import CALIBRATED, RANKS
+from calibrant.batch.leaderboard import Contest, Fields, Leaderboard
+from calibrant.errors import listing, shorten
+from calibrant.report.page import cell
+from calibrant.stats.cells import FEWEST_UNITS
+
+MOST_CONDITIONS = 6
+
+
+def spelled(fields: Fields) -> str:
+    return ", ".join(f"{name}={shorten(value)}" for name, value in fields)
+
+
+def _finding(contest: Contest, board: Leaderboard) -> str:
+    figure, (leader, *others) = board.figure, contest.models
+    name, value, tied = shorten(leader), cell(contest.means[0]), contest.best[1:]
+    if not others:
+        return f"{name} has {figure} {value}, and there is no other model to compare it with."
+    end = "highest" if RANKS[figure.removeprefix(CALIBRATED)] else "lowest"
+    leads = f"{name} has the {end} {figure} ({value})"
+    if not tied:
+        noise = "seeds and test rows" if board.with_seeds else "the test rows"
+        if all(contest.beats(leader, other) for other in others):
+            return f"{name} is the best by {figure} ({value}), beyond the noise of {noise}."
+        return f"{leads}, and is the only model that no other beats beyond the noise of {noise}."
+    if alone := contest.on_rows_alone:
+        level = [m for m, least in zip(others, alone.least[1:, 0], strict=True) if least <= 1e-12]
+        if level:
+            return f"{leads}, but the test rows alone cannot tell {listing(level, 4)} from it."
+        return f"{leads}. The test rows alone would not explain its lead, but a lucky seed might."
+    return f"{leads}, but {listing(tied, 4)} cannot be told from it."
+
+
+def findings(board: Leaderboard) -> list[str]:
+    said = [
+        f"With {spelled(contest.condition)}: {_finding(contest, board)}"
+        if contest.condition
+        else _finding(contest, board)
+        for contest in board.contests[:MOST_CONDITIONS]
+    ]
+    if (more := len(board.contests) - MOST_CONDITIONS) > 0:
+        said.append(f"The leaderboard has {more:,} more.")
+    return said or [f"No model has a {board.figure} to rank by."]
+
+
+def cautions(board: Leaderboard) -> list[str]:
+    """Why the comparisons say less than they might."""
+    contests, said = [contest for contest in board.contests if len(contest.models) > 1], []
+    seeds = {len(own.values) for contest in contests for own in contest.seeds}
+    if contests and not board.with_seeds:
+        said.append(
+            "There is no {seed} field, so this compares these very models. "
+            "Trained again, they might rank otherwise."
+        )
+    elif any(contest.on_rows_alone for contest in contests):
+        said.append(
+            "One seed is too few to show how much of a lead is luck in training, so where each "
+            "model has one, none is ruled out. Train three or more seeds."
+        )
+    elif 1 in seeds:
+        said.append(
+            "One seed is too few to show a model's spread, so a model that has one is taken to "
+            "vary as much as the least steady of the others."
+        )
+    elif 2 in seeds:
+        said.append("Two seeds are too few to tell any but large gaps. Train three or more.")
+    units = [noise.units for c in contests for own in c.seeds for noise in own.noises]
+    if min(units, default=FEWEST_UNITS) < FEWEST_UNITS:
+        said.append(
+            f"Where a file has under {FEWEST_UNITS} independent cases, no model is ruled out."
+        )
+    if unlike := [contest for contest in contests if len(contest.cases - {""}) > 1]:
+        place = f"With {spelled(unlike[0].condition)}, the" if unlike[0].condition else "The"
+        said.append(
+            f"{place} files do not all have the same cases in the same order, so a gap may come of "
+            "easier cases. If only their order differs, --id pairs them."
+        )
+    return said

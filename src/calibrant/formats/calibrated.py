@@ -1,0 +1,31 @@
+"""A dataset as it would be after a calibrator."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from calibrant.calibrators import Calibrator
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
+from calibrant.errors import InputError
+
+
+def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
+    """With the probabilities that `apply` would write. The rows must be in memory."""
+    if calibrator is None:
+        return rows
+    if not rows.has("scores"):
+        after = rows.with_columns(pl.Series("score", calibrator.predict(rows.column("score"))))
+        return replace(after, scale="probability")
+    scores, names = rows.column("scores"), rows.score_columns
+    order = list(range(scores.shape[1]))
+    if len(names) > 1:
+        order = [names.index(name) for name in calibrator.arrange(names)]
+    if len(order) < scores.shape[1]:
+        raise InputError(f"The calibrator was fitted on {len(order)} of these scores, not on all.")
+    mapped = calibrator.predict(scores[:, order])[:, np.argsort(order)]
+    after = rows.with_columns(
+        *Dataset.of(Predictions.check(rows.column("label"), mapped)).to_frame()
+    )
+    return replace(after, scale="probability")
