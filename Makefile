@@ -32,5 +32,6 @@ bench: install .venv-bench/installed
 	PYTHONPATH=src $(PEERS)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/large.py
+	$(BIN)/python benchmarks/batch.py
 	$(BIN)/python benchmarks/training.py --steps 400
 	$(BIN)/python benchmarks/pipeline.py quick overhead

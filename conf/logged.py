@@ -11,13 +11,16 @@ from calibrant.runtime.store import Store
 from calibrant.tracking import runs
 from calibrant.tracking.client import Client
 from calibrant.tracking.opening import opened
+from calibrant.tracking.tags import (
+    PARENT_TAG,
+)
 
 
 def settings_in(client: Client, run: Any) -> dict[str, Any]:
     if (text := runs.artifact(client, run, "config.json")) is not None:
         return json.loads(text)
     advice = "It may not have finished, or have been logged from Python."
-    if parent := run.data.tags.get(runs.PARENT_TAG):
+    if parent := run.data.tags.get(PARENT_TAG):
         advice = f"It is a part of run {parent[: runs.SHORT]}: name that one."
     raise InputError(f"{runs.describe(run)} holds no configuration. {advice}")
 
@@ -32,7 +35,7 @@ def config_of(name: str, overrides: Sequence[str] = (), store: Store | None = No
             f"{runs.describe(run)} is not repeated, since it could deploy a calibrator of rows "
             "long past. Run its command again, for the present rows."
         )
-    if runs.PARENT_TAG in run.data.tags:  # one network of a study
+    if PARENT_TAG in run.data.tags:  # one network of a study
         own = run.data.params
         settings |= {"variants": [own["variant"]], "seeds": [int(own["seed"])], "fail_if": []}
         settings["baseline"] = None

@@ -21,6 +21,7 @@ from calibrant.flows.lifecycle import history_of, on_schedule, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.numerics.arrays import cores
 from calibrant.numerics.threads import MOST_THREADS
+from calibrant.runtime.tuning import keep_freed_memory
 from calibrant.tasks.batch import Found, evaluate_files, log_files, rank
 from calibrant.tasks.log import log_result
 from calibrant.tracking.tracker import Tracker
@@ -41,6 +42,7 @@ def evaluate(config: Evaluation, options: Options = DEFAULTS) -> Outcome:
         history, plan = history_of(config, options, tracker), plan_of(config, tracker.store)
         cache = EvaluationCache(tracker.store, tracker.place, fresh=options.fresh)
         tracker.add_fields(plan.fields)
+        keep_freed_memory()
         with tracker.run(config.name) as run_id:
             progress.stage(f"Evaluating {count(len(plan.items), 'file')}", len(plan.items))
             for items in plan.stages:
@@ -76,9 +78,8 @@ def _log(
 ) -> Found:
     with ExitStack() as runs:
         for item, evaluated in found.by_item.items():
-            evaluated.run_id = runs.enter_context(
-                tracker.run(item.name, parent, failure=evaluated.problem)
-            )
+            run = tracker.run(item.name, parent, failure=evaluated.problem, tags=evaluated.tags)
+            evaluated.run_id = runs.enter_context(run)
         log_files(tracker, found, quote(settings), cache)
     for evaluated in found.by_item.values():
         evaluated.files = {}

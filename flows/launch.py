@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from calibrant.analyses.outcome import Outcome
     from calibrant.batch.plan import Plan
 
+LATER = ("matplotlib.backends.backend_agg", "matplotlib.figure", "scipy.stats")
+"""What a batch will need, which can load while it waits for the server."""
+
 
 def flow_for(config: Config) -> "Flow[..., Outcome]":
     module = (
@@ -70,6 +73,8 @@ def run(config: Config, options: Options | None = None) -> "Outcome":
     with prefect_api(store) as ready:
         with importing():  # this takes seconds, as the server's start does
             flow = flow_for(config)
+            for module in LATER if isinstance(config, BatchJob) else ():
+                import_module(module)
         if isinstance(config, BatchJob):
             plan_of(config, store).check_readable()
         _set_up_mlflow(store)

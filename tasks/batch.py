@@ -9,7 +9,6 @@ from calibrant.batch.plan import Item, Plan
 from calibrant.batch.result import BatchResult
 from calibrant.runtime.cluster import in_order_on
 from calibrant.tasks.steps import io_step, step
-from calibrant.tracking.runs import FILES_TAG
 from calibrant.tracking.tracker import Tracker
 
 DIED = "Each Dask worker that took it died, perhaps for want of memory."
@@ -49,10 +48,7 @@ def log_files(
 ) -> None:
     """Each into its own run, with the `settings` of its point. A file is kept once it is logged."""
     for item, evaluated in found.by_item.items():
-        record = evaluated.record(item, settings[item.point])
-        if evaluated.reused_from:
-            record.tags[FILES_TAG] = evaluated.reused_from
-        tracker.client.write(evaluated.run_id, record)
+        tracker.client.write(evaluated.run_id, evaluated.record(item, settings[item.point]))
         if not evaluated.reused_from:
             cache.put(evaluated)
 

@@ -15,6 +15,7 @@ from support import sample
 import calibrant
 from calibrant import GateError, InputError, api
 from calibrant.analyses import ANALYSES
+from calibrant.batch import Evaluate
 from calibrant.data.columns import ScoreColumns
 
 COLUMNS = ["--score", "p", "--label", "y"]
@@ -113,11 +114,12 @@ def test_mistakes_are_named(call, message):
         call(frame, calibrant.read(frame, score="p", label="y"))
 
 
-@pytest.mark.parametrize("analysis", ANALYSES)
+@pytest.mark.parametrize("analysis", [*ANALYSES, Evaluate])
 def test_help_lists_every_option(cli, analysis):
     shown = cli(analysis.kind, "--help").out
     own = [entry.name for entry in fields(analysis) if entry.name != "intervals"]
-    for name in [*own, *(entry.name for entry in fields(ScoreColumns)), "fail_if", "track", "json"]:
+    own += [] if analysis.always_tracked else ["track"]
+    for name in [*own, *(entry.name for entry in fields(ScoreColumns)), "fail_if", "json"]:
         assert re.search(rf"│ \*? *--{name.replace('_', '-')}\b", shown), name
 
 
@@ -126,6 +128,6 @@ def test_a_pandas_frame_with_an_index_and_odd_columns():
     odd = {"band": pd.cut(p, [0, 0.5, 1]), "mixed": ["a", 1] * 100, "key": range(200)}
     frame = pd.DataFrame({"p": p, "y": y} | odd).set_index("key")
     rows = calibrant.read(frame, score="p", label="y", group="key", by="band")
-    assert set(rows.slices[1]) == {"(0.0, 0.5]", "(0.5, 1.0]"}
+    assert set(rows.names_of("slice")) == {"(0.0, 0.5]", "(0.5, 1.0]"}
     written = calibrant.apply(calibrant.calibrate(rows).calibrator, frame, score=["p"])
     assert written.columns == ["key", "p", "y", "band", "mixed", "calibrated"]

@@ -88,7 +88,7 @@ def test_commas_make_axes_and_brackets_lists():
     points = expand(
         load(["quick", "seeds=[0,1],[2]", "eval.bins=5,10", "variants=[hit,focal]"], axes=True)
     )
-    assert [(p.study.seeds, p.study.eval.bins) for p in points] == [
+    assert [(p.config.seeds, p.config.eval.bins) for p in points] == [
         ([0, 1], 5),
         ([0, 1], 10),
         ([2], 5),

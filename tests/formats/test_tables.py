@@ -255,7 +255,7 @@ def test_a_thousands_point_is_as_ambiguous_as_a_thousands_comma(saved):
 
 def test_utf8_is_not_taken_for_cp1252(saved):
     path = saved("score,label,mark\n" + "0.5,1,✓\n" * 2_000)
-    assert read(path, score="score", label="label", by="mark").slices[1] == ["✓"]
+    assert read(path, score="score", label="label", by="mark").names_of("slice") == ["✓"]
 
 
 @pytest.mark.parametrize("stream", [False, True])

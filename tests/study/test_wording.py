@@ -2,7 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from calibrant.batch.leaderboard import Entrant, Leaderboard
+from calibrant.batch.scoring import Scores
 from calibrant.conf.loader import load
+from calibrant.stats.noise import Noise
 from calibrant.study import held_out, wording
 
 
@@ -22,7 +25,12 @@ def networks(seeds=3, ece=(0.04, 0.13, 0.53), removed=(0.05, 0.25, 1.0), good_ra
 
 
 def lead(rows):
-    return " ".join(wording.conclusion(rows, 2) + wording.cautions(rows, 20_000))
+    rng, entrants = np.random.default_rng(0), []
+    for variant, ece in rows.select("variant", "ece").rows():
+        noise = Noise(rng.normal(0, 0.003 / 8, 64), 20_000)
+        entrants.append(Entrant(variant, (), Scores({"ece": ece}, {"ece": noise}, "the same")))
+    board = Leaderboard.of(entrants, "ece", with_seeds=True)
+    return " ".join(wording.conclusion(rows, board, 2) + wording.cautions(rows, 20_000))
 
 
 def test_a_clear_winner_and_its_cause():

@@ -14,6 +14,9 @@ from calibrant.errors import InputError
 from calibrant.files import RUN_URI
 from calibrant.runtime.store import Store
 from calibrant.tracking.record import PREDICTIONS_KEY, PREDICTIONS_VERSION, Record
+from calibrant.tracking.tags import (
+    FILES_TAG,
+)
 
 FILE = "predictions.parquet"
 ROLES = ("weight", "group", "count")
@@ -39,7 +42,7 @@ def read_run(uri: str, columns: Columns, store: Store | None) -> Dataset:
     columns.allow_only((), "a run's predictions, whose columns have their roles already")
     with opening.opened(store) as client:
         run = holder = runs.find(client, uri)
-        if earlier := run.data.tags.get(runs.FILES_TAG):
+        if earlier := run.data.tags.get(FILES_TAG):
             holder = runs.find(client, earlier)
         name, short = runs.describe(run), run.info.run_id[: runs.SHORT]
         if (data := runs.artifact(client, holder, FILE)) is None:

@@ -12,6 +12,10 @@ from calibrant.analyses.result import Result, is_number
 from calibrant.errors import CalibrantError, listing
 from calibrant.report.page import Page, Table
 from calibrant.tracking.record import Record
+from calibrant.tracking.tags import (
+    BASELINE_TAG,
+    GATE_TAG,
+)
 
 SHOWN_CHANGES = ("ece", "auroc", "brier", "good_rate", "coverage", "factor", "threshold", "kept")
 NO_BASELINE = "There is no baseline to compare with, so the gates on a change were skipped."
@@ -94,9 +98,9 @@ class Outcome:
         record = self.result.record(self.page())
         record.metrics |= {f"change/{key}": now - last for key, (last, now) in self.changes.items()}
         if self.tripped:
-            record.tags["calibrant.gate"] = "; ".join(self.tripped)
+            record.tags[GATE_TAG] = "; ".join(self.tripped)
         if baseline := self.where.get("baseline"):
-            record.tags["calibrant.previous_run"] = baseline
+            record.tags[BASELINE_TAG] = baseline
         return record
 
     def enforce(self, *, with_gates: bool = True) -> None:

@@ -20,6 +20,7 @@ from calibrant.formats.stream import Stream
 from calibrant.report import plots
 from calibrant.report.canvas import png
 from calibrant.tracking.record import Record
+from calibrant.tracking.tags import FILES_TAG
 
 CURVE = ("mean_score", "observed", "share")
 
@@ -44,15 +45,31 @@ class Evaluated:
     reused_from: str = ""
     """The run that first logged it, if that was an earlier batch's."""
 
-    def record(self, item: Item, settings: dict[str, str]) -> Record:
-        record = Record(
-            params={**settings, "file": item.source, **item.fields}, files=dict(self.files)
-        )
+    @property
+    def _figures(self) -> Record:
+        record = Record()
         for name, value in (self.scores.figures if self.scores else {}).items():
             record.add_figure(name, value)
+        return record
+
+    @property
+    def tags(self) -> dict[str, str]:
+        more = {
+            FILES_TAG: self.reused_from,
+            "calibrator": self.calibrator and self.calibrator.method,
+        }
+        return {
+            name: str(value)
+            for name, value in (self._figures.tags | more).items()
+            if value not in (None, "")
+        }
+
+    def record(self, item: Item, settings: dict[str, str]) -> Record:
+        """All but its `tags`."""
+        params = {**settings, "file": item.source, **item.fields}
+        record = Record(params, self._figures.metrics, files=dict(self.files))
         if self.calibrator:
             record.add_calibrator("calibrator", self.calibrator)
-            record.tags["calibrator"] = self.calibrator.method
         return record
 
 

@@ -14,15 +14,18 @@ from calibrant.errors import InputError, shorten, suggest
 from calibrant.tracking.client import Client
 from calibrant.tracking.opening import opened
 from calibrant.tracking.runs import (
-    FAILURE_TAG,
-    FILES_TAG,
-    GATE_TAG,
     NEWEST_FIRST,
-    PARENT_TAG,
     TOP_LEVEL,
     children,
     find,
     search,
+)
+from calibrant.tracking.tags import (
+    FAILURE_TAG,
+    FILES_TAG,
+    GATE_TAG,
+    PARENT_TAG,
+    SCHEDULE_TAG,
 )
 
 HIGHER_IS_BETTER = ("auroc", "accuracy", "dsc", "good_rate", "auroc_visible", "precision", "kept")
@@ -39,7 +42,7 @@ class Condition(NamedTuple):
     def of(cls, text: str) -> "Condition":
         if not (found := re.fullmatch(rf"\s*({NAME})\s*({'|'.join(SIGNS)})\s*(.*\S)\s*", text)):
             raise InputError(
-                f"--where takes a condition, as in 'ece<0.05' or split=val, not \"{shorten(text)}\"."
+                f"--where reads like 'ece<0.05' or split=val, not \"{shorten(text)}\"."
             )
         if found[2][0] in "<>" and found[1] != "started" and _number(found[3]) is None:
             raise InputError(f'The condition "{shorten(text)}" must compare with a number.')
@@ -69,7 +72,7 @@ def _row(run: Any) -> dict[str, Any]:
     status = "tripped" if GATE_TAG in tags else info.status.lower()
     started = datetime.fromtimestamp(info.start_time / 1000, UTC).strftime("%F %T")
     own = {"run_id": info.run_id, "name": info.run_name, "started": started, "status": status}
-    own |= {"parent": tags.get(PARENT_TAG), "schedule": tags.get("calibrant.schedule")}
+    own |= {"parent": tags.get(PARENT_TAG), "schedule": tags.get(SCHEDULE_TAG)}
     own["reason"] = tags.get(FAILURE_TAG) or tags.get(GATE_TAG)
     words = {name: value for name, value in tags.items() if "." not in name}
     metrics = {name: _number(value) for name, value in run.data.metrics.items()}

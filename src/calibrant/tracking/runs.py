@@ -12,14 +12,8 @@ from calibrant.errors import InputError, shorten
 from calibrant.files import RUN_URI
 from calibrant.tracking.client import Client
 from calibrant.tracking.library import mlflow
+from calibrant.tracking.tags import PARENT_TAG
 
-PARENT_TAG = "mlflow.parentRunId"
-GATE_TAG = "calibrant.gate"
-FAILURE_TAG = "calibrant.failure"
-FIELDS_TAG = "calibrant.fields"
-"""Names the parameters that tell a run from the others under its parent."""
-FILES_TAG = "calibrant.reused_from"
-"""On a run whose figures were reused: the run that has its predictions."""
 SHORT = 8  # characters of an id
 TOP_LEVEL = f"tags.`{PARENT_TAG}` IS NULL"
 NEWEST_FIRST = "attributes.start_time DESC"

@@ -16,10 +16,16 @@ from calibrant.tracking.location import Location, locate
 from calibrant.tracking.opening import set_up
 from calibrant.tracking.provenance import provenance
 from calibrant.tracking.record import Record
+from calibrant.tracking.tags import (
+    FAILURE_TAG,
+    FIELDS_TAG,
+    GATE_TAG,
+    PARENT_TAG,
+    SCHEDULE_OWNER_TAG,
+    SCHEDULE_TAG,
+)
 
 PROCESS_TAG = "calibrant.owner"
-SCHEDULE_TAG = "calibrant.schedule"
-SCHEDULE_OWNER_TAG = "calibrant.schedule_owner"
 MOST_FIELDS = 8
 
 
@@ -95,9 +101,19 @@ class Tracker:
         return found
 
     @contextmanager
-    def run(self, name: str, parent: str | None = None, *, failure: str = "") -> Iterator[str]:
-        """A run's id. With a `failure`, the run records something that has already failed."""
-        tags = self._tags | ({runs.PARENT_TAG: parent} if parent else {})
+    def run(
+        self,
+        name: str,
+        parent: str | None = None,
+        *,
+        failure: str = "",
+        tags: Mapping[str, str] | None = None,
+    ) -> Iterator[str]:
+        """A run's id. With a `failure`, the run records something that has already failed.
+
+        MLflow takes `tags` several times faster now than once the run is made.
+        """
+        tags = self._tags | dict(tags or {}) | ({PARENT_TAG: parent} if parent else {})
         with self.client.explained(), self._starting:
             run = self.client.mlflow.create_run(self.experiment, tags=tags, run_name=name[:250])
             self._open.add(run_id := run.info.run_id)
@@ -114,7 +130,7 @@ class Tracker:
         with self.client.explained():
             self.client.mlflow.set_terminated(run_id, status)
             if reason:
-                self.client.mlflow.set_tag(run_id, runs.FAILURE_TAG, reason[:2_000])
+                self.client.mlflow.set_tag(run_id, FAILURE_TAG, reason[:2_000])
         self._open.discard(run_id)
 
     def _abandon(self) -> None:
@@ -143,7 +159,7 @@ class Tracker:
         for run in runs.search(self.client, finished, experiment=self.experiment, page=20):
             owner = run.data.tags.get(SCHEDULE_OWNER_TAG)
             is_ours = owner == schedule.owner or (owner is None and schedule.continues_unowned)
-            if is_ours and not (only_passed and runs.GATE_TAG in run.data.tags):
+            if is_ours and not (only_passed and GATE_TAG in run.data.tags):
                 return run
         return None
 
@@ -151,13 +167,13 @@ class Tracker:
         """Make these parameters columns of the runs table that `calibrant ui` opens."""
         with self.client.explained():
             known = list(dict.fromkeys([*names, *self.fields]))[:MOST_FIELDS]
-            self.client.mlflow.set_experiment_tag(self.experiment, runs.FIELDS_TAG, ",".join(known))
+            self.client.mlflow.set_experiment_tag(self.experiment, FIELDS_TAG, ",".join(known))
 
     @property
     def fields(self) -> list[str]:
         with self.client.explained():
             tags = self.client.mlflow.get_experiment(self.experiment).tags
-        return list(filter(None, tags.get(runs.FIELDS_TAG, "").split(",")))
+        return list(filter(None, tags.get(FIELDS_TAG, "").split(",")))
 
     def publish(self, run_id: str, record: Record, *, step: int = 0) -> dict[str, str]:
         """Write a run, keep a copy of its report in the store, and say where to find them."""

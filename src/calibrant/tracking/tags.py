@@ -1,0 +1,12 @@
+"""The tags that Calibrant puts on runs, and reads back."""
+
+PARENT_TAG = "mlflow.parentRunId"
+GATE_TAG = "calibrant.gate"
+FAILURE_TAG = "calibrant.failure"
+FIELDS_TAG = "calibrant.fields"
+"""On an experiment: the fields of its latest batches."""
+FILES_TAG = "calibrant.reused_from"
+"""On a run whose figures were reused: the run that has its predictions."""
+SCHEDULE_TAG = "calibrant.schedule"
+SCHEDULE_OWNER_TAG = "calibrant.schedule_owner"
+BASELINE_TAG = "calibrant.previous_run"
