@@ -25,7 +25,8 @@ for path in sorted(glob.glob("preds/*/*/*.parquet")):
     rows = pandas.read_parquet(path, columns=["p", "y"])
     rows["predicted"] = (rows["p"] > 0.5).astype(int)
     with mlflow.start_run():
-        mlflow.models.evaluate(data=rows, targets="y", predictions="predicted", model_type="classifier")
+        roles = {"targets": "y", "predictions": "predicted"}
+        mlflow.models.evaluate(data=rows, model_type="classifier", **roles)
 """
 
 

@@ -19,6 +19,7 @@ from timing import heading, row
 from calibrant.batch.leaderboard import Entrant, Leaderboard
 from calibrant.batch.scoring import Scores
 from calibrant.data.predictions import Predictions
+from calibrant.errors import count
 from calibrant.stats.figures import measure
 from calibrant.stats.noise import noise_of
 
@@ -87,7 +88,7 @@ def entrants(world: World, rng: Generator, models: int, seeds: int) -> list[list
 
 
 def trial(world: World, run: int, models=MODELS, seeds=SEEDS) -> np.ndarray:
-    """For each size of leaderboard: whether the first model is left out, and the share of others."""
+    """For each size of leaderboard: whether the first model is left out, and how many others."""
     scores = entrants(world, np.random.default_rng(run), max(models), max(seeds))
     found = np.zeros((len(models), len(seeds), 2))
     for i, j in np.ndindex(found.shape[:2]):
@@ -108,10 +109,10 @@ if __name__ == "__main__":
         def shares(world: World) -> np.ndarray:
             return np.mean(list(pool.map(partial(trial, world), runs, chunksize=20)), 0)
 
-        heading(["Tied models", *(f"{seeds} seeds" for seeds in SEEDS)])
+        heading(["Tied models", *(count(seeds, "seed") for seeds in SEEDS)])
         for name, world in TIES.items():
             row(name, *(f"{share:.1%}" for share in shares(world)[..., 0].max(0)))
-        heading(["Worse models", "Models", *(f"{seeds} seeds" for seeds in SEEDS)])
+        heading(["Worse models", "Models", *(count(seeds, "seed") for seeds in SEEDS)])
         for name, world in GAPS.items():
             for models, found in zip(MODELS, shares(world), strict=True):
                 row(name, models, *(f"{share:.0%}" for share in found[:, 1]))

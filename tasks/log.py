@@ -6,7 +6,7 @@ from typing import NamedTuple
 from prefect.artifacts import create_markdown_artifact
 
 from calibrant.analyses.outcome import Baseline, Outcome
-from calibrant.analyses.result import AnalysisResult, Result
+from calibrant.analyses.result import Result
 from calibrant.conf.loader import anchored, settings_of
 from calibrant.conf.schema import AnalysisJob, Config
 from calibrant.report.text import markdown
@@ -32,11 +32,7 @@ def _as_run(config: Config, result: Result) -> Config:
     """With the time and the calibrator's version that were used, so that it can be repeated."""
     if not (isinstance(config, AnalysisJob) and config.ANALYSIS.repeatable):
         return config
-    if isinstance(result, AnalysisResult):
-        used = result.dataset.origin.columns
-        pinned = {name: getattr(used, name) for name in ("since", "until", "calibrator")}
-        config = config.model_copy(update={"columns": replace(config.columns, **pinned)})
-    return config
+    return config.model_copy(update={"columns": replace(config.columns, **result.pinned())})
 
 
 @io_step

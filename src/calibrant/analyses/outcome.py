@@ -110,6 +110,7 @@ class Outcome:
                 reasons = list(self.failures[:MOST_REASONS])
                 if more := len(self.failures) - len(reasons):
                     reasons.append(f"and {more:,} more.")
+                reasons += [f"Gate tripped: {why}." for why in self.tripped[:MOST_REASONS]]
                 raise CalibrantError("\n".join(reasons))
             if with_gates:
                 gates.enforce(self.tripped)

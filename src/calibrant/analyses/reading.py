@@ -49,7 +49,7 @@ def settle(
 
         with opening.opened(store) as client:
             uri, calibrator, tags = registry.fetch(client, name)
-        columns, name = replace(columns, calibrator=uri), uri if uri == name else f"{name}, {uri}"
+        columns, name = replace(columns, calibrator=uri), uri if uri == name else f"{name} ({uri})"
         if columns.last and _fitted_in_window(columns, fitted := tags.get(FITTED_UNTIL)):
             columns = replace(columns, since=fitted)
             notes.append(f"It was fitted on rows before {fitted}, so the window starts there.")

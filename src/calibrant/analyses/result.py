@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Figure = float | int | str | bool | None
+PINNED = ("since", "until", "calibrator")
 
 
 def hidden() -> Any:
@@ -57,6 +58,10 @@ class Result:
 
     def settings(self) -> dict[str, Any]:
         """The options that gave this result."""
+        return {}
+
+    def pinned(self) -> dict[str, Any]:
+        """The column options that depend on when it was run, as they then came out."""
         return {}
 
     def figures(self) -> dict[str, Figure]:
@@ -222,6 +227,9 @@ class AnalysisResult(Result):
     def to_dict(self) -> dict[str, Any]:
         more = {"unmatched": self.dataset.unmatched, "tally": self.tally}
         return super().to_dict() | {name: plain(value) for name, value in more.items() if value}
+
+    def pinned(self) -> dict[str, Any]:
+        return {name: getattr(self.dataset.origin.columns, name) for name in PINNED}
 
     def footnotes(self, notes: Sequence[str]) -> list[str]:
         """The notes for the foot of a page, whose lead has the dataset's cautions."""

@@ -10,7 +10,7 @@ from calibrant.batch import CALIBRATED, MODEL, RANKS
 from calibrant.batch.leaderboard import WORDS, Contest, Leaderboard
 from calibrant.batch.wording import MOST_CONDITIONS, spelled
 from calibrant.errors import shorten
-from calibrant.report.canvas import BLUE, GREY, label, legend, name_rows
+from calibrant.report.canvas import BLUE, GREY, label, name_rows
 from calibrant.report.page import Plot, Table, cell, span
 
 if TYPE_CHECKING:
@@ -20,8 +20,11 @@ MOST_MODELS = 30
 
 
 def _mean_and_spread(row: dict[str, Any], name: str) -> str:
-    spread = row["spread"][name]
-    return cell(row[name]) if spread is None else f"{cell(row[name])} ± {cell(spread)}"
+    mean, spread = cell(row[name]), row["spread"][name]
+    if spread is None:
+        return mean
+    digits = len(mean.partition(".")[2])
+    return f"{mean} ± {cell(spread)}" if "e" in mean else f"{mean} ± {spread:.{digits}f}"
 
 
 def leaderboard(board: Leaderboard, *, model: str = MODEL, brief: bool = True) -> Table:
@@ -58,18 +61,27 @@ def comparisons(board: Leaderboard) -> Table:
 
 def _dots(ax: "Axes", contest: Contest, figure: str, with_seeds: bool) -> None:
     models, best = contest.models[:MOST_MODELS], set(contest.best)
-    for name, colour, is_best in (("Best", BLUE, True), ("Beaten", GREY, False)):
+    for name, colour, is_best in (("Unbeaten", BLUE, True), ("Beaten", GREY, False)):
         rows = [row for row, model in enumerate(models) if (model in best) == is_best]
         if dots := [(value, row) for row in rows for value in contest.seeds[row].values]:
             ax.plot(*np.transpose(dots), "o", ms=5, alpha=0.6, color=colour, label=name)
         if with_seeds:
             ax.plot([contest.means[row] for row in rows], rows, "|", ms=14, mew=2, color=colour)
     higher = RANKS[figure.removeprefix(CALIBRATED)]
-    title = shorten(spelled(contest.condition), 40) or "Leaderboard"
+    title = shorten(spelled(contest.condition), 26) or "Leaderboard"
     label(ax, title, f"{figure} ({'higher' if higher else 'lower'} is better)", "")
     name_rows(ax, models)
     ax.locator_params(axis="x", nbins=5)
-    legend(ax, "upper left" if higher else "upper right")
+    ax.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=2,
+        frameon=False,
+        fontsize=8.5,
+        borderaxespad=0,
+        handletextpad=0,
+        columnspacing=0.5,
+    )
 
 
 def plot_name(kind: str, place: int) -> str:

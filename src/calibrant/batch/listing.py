@@ -69,7 +69,7 @@ def _number(value: Any) -> float | None:
 def _row(run: Any) -> dict[str, Any]:
     """Everything about a run, by name."""
     info, tags = run.info, run.data.tags
-    status = "tripped" if GATE_TAG in tags else info.status.lower()
+    status = "tripped" if GATE_TAG in tags and info.status == "FINISHED" else info.status.lower()
     started = datetime.fromtimestamp(info.start_time / 1000, UTC).strftime("%F %T")
     own = {"run_id": info.run_id, "name": info.run_name, "started": started, "status": status}
     own |= {"parent": tags.get(PARENT_TAG), "schedule": tags.get(SCHEDULE_TAG)}

@@ -11,7 +11,7 @@ from typing import Any, Self
 import polars as pl
 
 from calibrant.analyses import gates
-from calibrant.analyses.result import Figure, Result
+from calibrant.analyses.result import PINNED, Figure, Result
 from calibrant.batch import CALIBRATED, SEED, blocks, wording
 from calibrant.batch.evaluation import Evaluated
 from calibrant.batch.leaderboard import Entrant, Leaderboard
@@ -184,6 +184,11 @@ class BatchResult(Result):
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "evaluate"}
+
+    def pinned(self) -> dict[str, Any]:
+        """Those that all files share."""
+        used = {n: {getattr(item.settled.columns, n) for item in self.plan.items} for n in PINNED}
+        return {name: values.pop() for name, values in used.items() if len(values) == 1}
 
     def record(self, page: Page | None = None) -> Record:
         record = super().record(page)

@@ -13,6 +13,11 @@ def spelled(fields: Fields) -> str:
     return ", ".join(f"{name}={shorten(value)}" for name, value in fields)
 
 
+def _names(models: list[str]) -> str:
+    *first, last = models
+    return f"{listing(first)} and {shorten(last)}" if 0 < len(first) < 4 else listing(models, 4)
+
+
 def _finding(contest: Contest, board: Leaderboard) -> str:
     figure, (leader, *others) = board.figure, contest.models
     name, value, tied = shorten(leader), cell(contest.means[0]), contest.best[1:]
@@ -28,9 +33,9 @@ def _finding(contest: Contest, board: Leaderboard) -> str:
     if alone := contest.on_rows_alone:
         level = [m for m, least in zip(others, alone.least[1:, 0], strict=True) if least <= 1e-12]
         if level:
-            return f"{leads}, but the test rows alone cannot tell {listing(level, 4)} from it."
+            return f"{leads}, but the test rows alone cannot tell {_names(level)} from it."
         return f"{leads}. The test rows alone would not explain its lead, but a lucky seed might."
-    return f"{leads}, but {listing(tied, 4)} cannot be told from it."
+    return f"{leads}, but {_names(tied)} cannot be told from it."
 
 
 def findings(board: Leaderboard) -> list[str]:

@@ -26,6 +26,7 @@ from calibrant.report.tables import (
     slices_title,
 )
 from calibrant.stats.slices import count_faulty
+from calibrant.stats.verdict import FAULTS
 
 ASKED = {
     "positive": "positive-class probability",
@@ -42,7 +43,9 @@ def page(found: AuditResult) -> Page:
     origin, tables = found.dataset.origin, []
     lead = [found.finding, *found.dataset.cautions, found.next_step]
     if over_time := trend.finding(found.periods, found.question):
-        lead[:1] = [over_time, f"All periods together: {found.finding}"]
+        together = f"All periods together: {found.finding}"
+        is_only_overall = found.verdict in FAULTS and not found.faulty_periods
+        lead[:1] = [together, over_time] if is_only_overall else [over_time, together]
     if asked := found.questions:
         lead.append(asked.finding)
         if best := asked.best_within:

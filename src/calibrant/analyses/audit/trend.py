@@ -56,6 +56,14 @@ def _judged(periods: pl.DataFrame) -> list[tuple[str, str]]:
     return periods.filter(~pl.col("too_few")).select("period", "verdict").rows()
 
 
+def _size(period: dict[str, Any], question: Question) -> str:
+    says, seen = period["mean_score"], period["observed"]
+    if abs(says - seen) < period["ece"] / 2:  # its errors offset each other
+        return f"its ECE is {period['ece']:.2g}"
+    event, n = "the event happens" if question == "positive" else "it is right", digits(says, seen)
+    return f"it says {says:.{n}f} on average, and {event} {seen:.{n}f} of the time"
+
+
 def finding(periods: pl.DataFrame, question: Question) -> str:
     if "verdict" not in periods:
         return ""
@@ -64,17 +72,13 @@ def finding(periods: pl.DataFrame, question: Question) -> str:
     unjudged = f"{few:,} cannot be judged, with under {FEWEST_UNITS} independent cases each."
     if few == periods.height:
         return f"Of {total}, {unjudged} Give --every a longer time."
-    said = f"No fault is shown in any of {total}."
+    said = f"Taken one by one, {total} {'shows' if periods.height == 1 else 'show'} no fault."
     if faulty.height:
         last, shows = faulty.row(-1, named=True), "shows" if faulty.height == 1 else "show"
-        n = digits(last["mean_score"], last["observed"])
-        event = "the event happens" if question == "positive" else "it is right"
         first = f", the first being {faulty['period'][0]}" if faulty.height > 1 else ""
         said = (
-            f"{faulty.height:,} of {total} {shows} a fault{first}. In {last['period']} the "
-            f"model is {last['verdict'].replace('_', ' ')}: it says "
-            f"{last['mean_score']:.{n}f} on average, and {event} "
-            f"{last['observed']:.{n}f} of the time."
+            f"{faulty.height:,} of {total} {shows} a fault{first}. In {last['period']} the model "
+            f"is {last['verdict'].replace('_', ' ')}: {_size(last, question)}."
         )
     return f"{said} {unjudged}" if few else said
 
@@ -127,10 +131,8 @@ def blocks(periods: pl.DataFrame, question: Question) -> list[Plot | Table]:
 
 
 def _lines(ax: "Axes", periods: pl.DataFrame, figures: dict[str, str]) -> None:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
     plain = periods["period"].cast(pl.Int64, strict=False)
-    x = (as_times(periods["period"]) if plain.has_nulls() else plain).to_numpy()
+    x = (as_times(periods["period"]) if plain.has_nulls() else plain).cast(pl.Float64).to_numpy()
     figures = {name: text for name, text in figures.items() if name in periods}
     for (name, text), colour in zip(figures.items(), (BLUE, ORANGE), strict=False):
         values = periods[name].cast(pl.Float64).to_numpy()
@@ -146,8 +148,11 @@ def _lines(ax: "Axes", periods: pl.DataFrame, figures: dict[str, str]) -> None:
         ax.broken_barh(
             spans, (0, 1), transform=across, color="#fde0cf", lw=0, zorder=0, label="Fault"
         )
-    if plain.has_nulls():
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    label(ax, f"By period: {', '.join(figures.values())}", "", "")
+    named = np.unique(
+        np.searchsorted(x, x[0] + (x[-1] - x[0]) * np.linspace(0, 1, 6)).clip(0, len(x) - 1)
+    )
+    ax.set_xticks(x[named], periods["period"].gather(named).to_list(), fontsize=9)
+    label(
+        ax, " and ".join(figures.values()).replace("and Share", "and share") + " by period", "", ""
+    )
     legend(ax, "best")
