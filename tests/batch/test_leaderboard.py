@@ -1,0 +1,83 @@
+"""The quick form of benchmarks/leaderboard.py, and the noise against references."""
+
+import leaderboard as simulation
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+from support import sample
+
+from calibrant.batch import wording
+from calibrant.batch.leaderboard import Entrant, Leaderboard
+from calibrant.batch.scoring import Scores
+from calibrant.data.predictions import Predictions
+from calibrant.stats.figures import measure
+from calibrant.stats.noise import Noise, noise_of
+
+
+@pytest.mark.parametrize("name", simulation.TIES)
+def test_a_model_as_good_as_any_is_seldom_left_out(name):
+    runs = [simulation.trial(simulation.TIES[name], run, (2, 4), (1, 2, 3)) for run in range(60)]
+    assert np.mean(runs, 0)[..., 0].max() <= 0.05
+
+
+@pytest.mark.parametrize("name", simulation.GAPS)
+def test_a_worse_model_is_ruled_out(name):
+    runs = [simulation.trial(simulation.GAPS[name], run, (4,), (3,)) for run in range(20)]
+    assert np.mean(runs, 0)[0, 0, 1] > 0.9
+
+
+def board(values, with_seeds=True, figure="brier"):
+    quiet = Noise(np.zeros(64), 1e6)
+    entrants = [
+        Entrant(model, (), Scores({figure: value}, {figure: quiet}, "same"))
+        for model, own in values.items()
+        for value in own
+    ]
+    return Leaderboard.of(entrants, figure, with_seeds=with_seeds)
+
+
+def test_the_seeds_part_is_no_narrower_than_games_howell():
+    rng = np.random.default_rng(0)
+    values = {
+        name: list(rng.normal(mean, 0.01, 5))
+        for name, mean in zip("abc", (0.1, 0.2, 0.3), strict=True)
+    }
+    reference = stats.tukey_hsd(*values.values(), equal_var=False).confidence_interval()
+    found = board(values).comparisons()
+    for (a, b), (low, high) in zip(
+        ((0, 1), (0, 2), (1, 2)), found["low", "high"].rows(), strict=True
+    ):
+        width = reference.high[b, a] - reference.low[b, a]
+        assert 0.85 * width < high - low < 1.6 * width
+        assert (low + high) / 2 == pytest.approx((reference.high[b, a] + reference.low[b, a]) / 2)
+
+
+def test_the_rows_part_matches_a_paired_bootstrap():
+    (y, p), rng = sample(4_000), np.random.default_rng(1)
+    q = (p + rng.normal(0, 0.1, len(p))).clip(0.01, 0.99)
+    noises = []
+    for score in (p, q):
+        rows = Predictions.check(y, score)
+        noises.append(noise_of(rows, measure(rows).metrics, None, 10, "width"))
+    figures = {"brier": lambda y, p: np.mean((y - p) ** 2), "auroc": roc_auc_score}
+    draws = rng.integers(len(y), size=(200, len(y)))
+    for name, figure in figures.items():
+        spread = np.std([figure(y[d], q[d]) - figure(y[d], p[d]) for d in draws])
+        ours = np.linalg.norm(noises[1][name].parts - noises[0][name].parts)
+        assert ours == pytest.approx(spread, rel=0.25)
+
+
+def test_one_seed_rules_nothing_out_and_says_so():
+    values = {"a": [0.1], "b": [0.3]}
+    found = board(values)
+    assert found.contests[0].best == ["a", "b"] and "too few" in wording.cautions(found)[0]
+    assert "lucky seed" in wording.findings(found)[0]
+    assert board(values, with_seeds=False).contests[0].best == ["a"]
+    assert board({"a": [0.1, 0.101, 0.102], "b": [0.3]}).contests[0].best == ["a"]
+
+
+def test_directions_and_figures_that_are_not_finite():
+    assert board({"a": [0.7], "b": [0.9]}, False, "auroc").comparisons()["a"][0] == "b"
+    rows = board({"a": [np.inf], "b": [0.4], "c": [np.nan]}, False, "log_loss").rows
+    assert [(row["model"], row["best"]) for row in rows] == [("b", True), ("a", False), ("c", None)]
