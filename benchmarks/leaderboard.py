@@ -9,7 +9,7 @@ whose seeds have the same mean a², or b, are exactly tied, however much their s
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,8 @@ from timing import heading, row
 
 from calibrant.batch.leaderboard import Entrant, Leaderboard
 from calibrant.batch.scoring import Scores
+from calibrant.data.dataset import Dataset
+from calibrant.data.identity import identity_of
 from calibrant.data.predictions import Predictions
 from calibrant.errors import count
 from calibrant.stats.figures import measure
@@ -37,7 +39,7 @@ class World:
     gap: float = 0.0
     """How much larger the others' mean is."""
     cases: str = "shared"
-    """Or "shuffled" with nothing to pair them by, or each model's "own"."""
+    """Or "shuffled" or "sorted", with nothing to pair them by, or each model's "own"."""
     group: int = 1
 
 
@@ -47,6 +49,7 @@ TIES = {
     "The first varies 5 times as much": World(spread=(0.1, 0.02)),
     "The others vary 5 times as much": World(spread=(0.02, 0.1)),
     "Shuffled rows, with no ids": World(cases="shuffled", spread=(0.01, 0.01)),
+    "Rows sorted by label and score": World(cases="sorted", spread=(0.01, 0.01)),
     "Each model has its own rows": World(cases="own"),
     "Groups of 20 copies": World(group=20),
     "By AUROC": World("auroc"),
@@ -79,10 +82,14 @@ def entrants(world: World, rng: Generator, models: int, seeds: int) -> list[list
             score = chance + move * np.minimum(chance, 1 - chance)
             order = np.arange(len(chance)).repeat(world.group)
             order = rng.permutation(order) if world.cases == "shuffled" else order
+            order = np.lexsort([score, label]) if world.cases == "sorted" else order
             rows = Predictions(score[order], label[order], group=order if world.group > 1 else None)
             figures = measure(rows, only=FIGURES).metrics
-            cases = {"shared": "all", "shuffled": "", "own": str(model)}[world.cases]
-            own.append(Scores(figures, noise_of(rows, figures, None, 10, "width"), cases))
+            dataset = Dataset.of(
+                replace(rows, question="correct") if world.cases == "shuffled" else rows
+            )
+            cases = (identity := identity_of(dataset)).digest
+            own.append(Scores(figures, noise_of(rows, figures, identity, 10, "width"), cases))
         found.append(own)
     return found
 

@@ -109,7 +109,8 @@ def _explain(fault: Any) -> str:
     if fault["type"] == "missing":
         return f'"{key}" is needed.'
     if isinstance(fault["input"], dict):
-        return f"{key}: {rule}." if key else f"{rule}."
+        sentence = rule if rule.endswith("?") else f"{rule}."
+        return f"{key}: {sentence}" if key else sentence
     hint = ""
     if fault["type"] == "literal_error":
         hint = suggest(str(fault["input"]), fault["ctx"]["expected"].split("'")[1::2])

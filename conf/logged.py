@@ -11,9 +11,7 @@ from calibrant.runtime.store import Store
 from calibrant.tracking import runs
 from calibrant.tracking.client import Client
 from calibrant.tracking.opening import opened
-from calibrant.tracking.tags import (
-    PARENT_TAG,
-)
+from calibrant.tracking.tags import BASELINE_TAG, PARENT_TAG
 
 
 def settings_in(client: Client, run: Any) -> dict[str, Any]:
@@ -26,7 +24,10 @@ def settings_in(client: Client, run: Any) -> dict[str, Any]:
 
 
 def config_of(name: str, overrides: Sequence[str] = (), store: Store | None = None) -> Config:
-    """What repeats the run, and compares with it. It would replace nothing that is deployed."""
+    """What repeats the run, and would replace nothing that is deployed.
+
+    It is compared with that run, or if it has gates on a change, with the same baseline.
+    """
     with opened(store or Store()) as client:
         run = runs.find(client, name)
         settings = settings_in(client, run)
@@ -40,6 +41,7 @@ def config_of(name: str, overrides: Sequence[str] = (), store: Store | None = No
         settings |= {"variants": [own["variant"]], "seeds": [int(own["seed"])], "fail_if": []}
         settings["baseline"] = None
     else:
-        settings["baseline"] = run.info.run_id
+        has_gates = any(gate.strip().startswith("change.") for gate in settings.get("fail_if", []))
+        settings["baseline"] = run.data.tags.get(BASELINE_TAG) if has_gates else run.info.run_id
     settings = {key: value for key, value in settings.items() if key not in ("out", "register")}
     return configured(settings, overrides, runs.describe(run))

@@ -54,18 +54,21 @@ class Named(Settings):
     description: str = ""
     fail_if: list[str] = []
     """Conditions that fail the run. change.NAME is the change since the baseline."""
-    baseline: Annotated[str, Field(pattern=r"^(last|(runs:/)?[0-9a-f]{4,32})$")] | None = None
+    baseline: str | None = None
     """A run's id. By default, a schedule's last run that tripped no gate; "last" is its last."""
 
     def gate_names(self) -> list[str]:
         raise NotImplementedError
+
+    def changing(self) -> list[str]:
+        return self.gate_names()
 
     def gates(self) -> "list[Gate]":
         if not self.fail_if:
             return []
         from calibrant.analyses import gates  # it loads NumPy
 
-        return gates.parse(self.fail_if, gates.with_changes(self.gate_names()))
+        return gates.parse(self.fail_if, [*self.gate_names(), *gates.changes_of(self.changing())])
 
     @field_validator(
         "fail_if", "variants", "seeds", "strengths", "cutoff", mode="before", check_fields=False
@@ -201,6 +204,9 @@ class AnalysisJob(Named):
 
     def gate_names(self) -> list[str]:
         return self.analysis.gate_names()
+
+    def changing(self) -> list[str]:
+        return self.analysis.changing()
 
 
 class BatchJob(AnalysisJob, Swept):

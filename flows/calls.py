@@ -26,7 +26,7 @@ def _run(analysis: Analysis, source: object, columns: dict[str, Any], options: O
             f"{analysis.kind} reads files, so give a path and not {type(source).__name__}."
         )
     shared = column_options(ScoreColumns, columns)
-    return run(job_for(analysis, [os.fspath(source)], shared), options).result
+    return run(job_for(analysis, [os.fspath(source)], shared), options, quiet=True).result
 
 
 def evaluate(
@@ -69,6 +69,8 @@ def evaluate(
         CalibrantError: Some file failed. The rest were evaluated and logged all the same, and the
             error has their result as `outcome.result`.
     """
+    if not isinstance(fit, str | None):
+        raise InputError('fit takes text, as in fit="split=val".')
     audit: dict[str, Any] = {"bins": bins, "binning": binning, "tolerance": tolerance}
     audit |= {"by": by and as_typed(by), "repeats": repeats, "seed": seed}
     analysis = Evaluate(fit=fit, rank=rank, method=method, **audit)

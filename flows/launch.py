@@ -1,5 +1,6 @@
 """Running a configuration as a flow, with a Prefect server that comes and goes with it."""
 
+from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -9,7 +10,7 @@ from calibrant.conf.loader import expand, spelled
 from calibrant.conf.schema import AnalysisJob, BatchJob, Config, Study
 from calibrant.errors import InputError
 from calibrant.flows.options import DEFAULTS, Options
-from calibrant.runtime.prefect_server import prefect_api
+from calibrant.runtime.prefect_server import prefect_api, quiet_console
 from calibrant.runtime.store import Store
 from calibrant.runtime.tuning import importing
 
@@ -24,13 +25,7 @@ LATER = ("matplotlib.backends.backend_agg", "matplotlib.figure", "scipy.stats")
 
 
 def flow_for(config: Config) -> "Flow[..., Outcome]":
-    module = (
-        "study"
-        if isinstance(config, Study)
-        else "batch"
-        if isinstance(config, BatchJob)
-        else "analysis"
-    )
+    module = {"study": "study", Evaluate.kind: "batch"}.get(config.kind, "analysis")
     return getattr(import_module(f"calibrant.flows.{module}"), config.kind)
 
 
@@ -56,11 +51,12 @@ def check(config: Config, options: Options) -> None:
         config.analysis.check(config.columns)
 
 
-def run(config: Config, options: Options | None = None) -> "Outcome":
+def run(config: Config, options: Options | None = None, *, quiet: bool = False) -> "Outcome":
     """Run a configuration from `calibrant.conf.loader.load`, as `calibrant run` does.
 
     Returns the outcome: its `result`, and the `document` that `--json` prints. If a network fails
-    or a gate trips, this raises a `CalibrantError` that has the `outcome`.
+    or a gate trips, this raises a `CalibrantError` that has the `outcome`. If `quiet`, Prefect's
+    log goes only to its server.
     """
     options = options or DEFAULTS
     check(config, options)
@@ -79,7 +75,8 @@ def run(config: Config, options: Options | None = None) -> "Outcome":
             plan_of(config, store).check_readable()
         _set_up_mlflow(store)
         ready()
-        return flow(config, options.model_copy(update={"store": str(store.root)}))
+        with quiet_console() if quiet else nullcontext():
+            return flow(config, options.model_copy(update={"store": str(store.root)}))
 
 
 def _set_up_mlflow(store: Store) -> None:

@@ -32,7 +32,10 @@ def _as_run(config: Config, result: Result) -> Config:
     """With the time and the calibrator's version that were used, so that it can be repeated."""
     if not (isinstance(config, AnalysisJob) and config.ANALYSIS.repeatable):
         return config
-    return config.model_copy(update={"columns": replace(config.columns, **result.pinned())})
+    pinned = result.pinned()
+    if "{" in (config.columns.calibrator or ""):  # each model has its own
+        pinned = {name: value for name, value in pinned.items() if name == "until"}
+    return config.model_copy(update={"columns": replace(config.columns, **pinned)})
 
 
 @io_step

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         read,
         threshold,
     )
-    from calibrant.batch.listing import runs
+    from calibrant.batch.runs import runs
     from calibrant.errors import CalibrantError, GateError, InputError
     from calibrant.flows.calls import evaluate, recalibrate
     from calibrant.study.logged import load_network
@@ -58,7 +58,7 @@ __all__ = [
 _HOMES = {
     "evaluate": "flows.calls",
     "recalibrate": "flows.calls",
-    "runs": "batch.listing",
+    "runs": "batch.runs",
     "load_network": "study.logged",
 }
 

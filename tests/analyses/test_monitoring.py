@@ -34,7 +34,9 @@ def log(factors, rows=4_000, seed=0):
             " 2027/1/31 14:30",
         ),
         *("2027-01-31 15:30:00+01:00", "2027-01-31T09:30:00-0500", "2027-01-31 14:30:00 UTC"),
-        *("2027-01-31 15:30:00+01", "31.01.2027 14:30", "1801405800"),
+        *("2027-01-31 15:30:00+01", "31.01.2027 14:30", "1801405800", "202701311430"),
+        *("2027-01-31 14:30:00,000", "20270131T143000Z", "2027-01-31 02:30 PM", 20270131143000),
+        "2027-01-31 15:30:00 +0100 CET",
         *(1801405800, 1801405800_000, 1801405800_000_000, 1801405800_000_000_000, 1801405800.0),
         datetime(2027, 1, 31, 14, 30, tzinfo=UTC),
     ],
@@ -88,6 +90,7 @@ def test_plain_numbers_as_periods():
         ({"last": "3d"}, [7, 8, 9]),
         ({"last": "3d", "delay": "2d"}, [5, 6, 7]),
         ({"last": "1w", "since": "2027-01-08"}, [8, 9]),
+        ({"last": "40h", "delay": "1d"}, [8, 9]),
         ({"delay": "7d"}, [1, 2]),
         ({"since": date(2027, 1, 9)}, [9, 10]),
     ],
@@ -222,3 +225,31 @@ def test_promotion_needs_proof_and_keeps_the_old_version(cli, prefect, store):
     assert "is not repeated" in cli("rerun", live.run_id).err
     with pytest.raises(calibrant.CalibrantError, match="has since moved"):
         drifted.log()
+
+
+def test_hours_written_as_digits_are_not_taken_for_seconds():
+    assert as_times(pl.Series([2127013114]))[0] == datetime(2127, 1, 31, 14)
+
+
+@pytest.mark.parametrize("folder", ["2027-01-05", "2027-01"])
+def test_a_folder_stands_for_its_whole_day_or_month(folder):
+    times = pl.datetime_range(datetime(2027, 1, 5), datetime(2027, 1, 5, 23), "1h", eager=True)
+    frame = pl.DataFrame({"day": times, "p": 0.5, "y": [0, 1] * 12})
+    frame.write_parquet(f"log/day={folder}/part.parquet", mkdir=True)
+    assert len(calibrant.read("log", last="6h", until="2027-01-05 12:00", **ROLES)) == 6
+
+
+def test_a_log_that_stopped_within_the_window_has_no_latest_period(cli):
+    log([1] * 3).write_csv("log.csv")
+    window = ["--every", "1d", "--last", "7d", "--until", "2027-01-08", "--fail-if", "latest.fault"]
+    ran = cli("audit", "log.csv", *COLUMNS, *window)
+    assert ran.code == 3 and "No row from 2027-01-04 on" in ran.out.splitlines()[1]
+
+
+def test_swapped_labels_promote_nothing_and_an_idle_calibrator_hides_no_fault(prefect):
+    window = {"last": "6d", "until": "2027-01-07", "calibrator": "models:/churn@live", **ROLES}
+    log([1] * 6).with_columns(y=~pl.col("y")).write_parquet("swapped.parquet")
+    assert "backwards" in (refused := calibrant.recalibrate("swapped.parquet", **window)).finding
+    log([2, 2, 1, 1, 1, 1]).write_parquet("log.parquet")
+    assert not refused.promoted and calibrant.recalibrate("log.parquet", **window).method == "none"
+    assert calibrant.audit(calibrant.read("log.parquet", **window)).fault

@@ -119,6 +119,8 @@ def test_a_bad_file_stops_no_other(cli, files, store):
         (["--rank", "calibrated/ece"], "needs --fit"),
         (["--rank", "bier"], 'Did you mean "brier"'),
         (["--fail-if", "calibrated/ece>0.1"], "names no figure"),
+        (["--fail-if", "change.rows<0"], "names no figure"),
+        (["--baseline", "last"], "Only a schedule"),
         (["--scale", "raw"], "no brier to rank by"),
         (["--truth", "{fold}.csv", "--id", "id"], "no such field"),
         (["--baseline", "abcdef12"], "There is no run"),
@@ -251,3 +253,23 @@ def test_fields_are_columns_in_mlflows_ui_and_names_stay_text(cli, files, browse
         with browser(link) as page:
             page.wait_for_selector('[role="gridcell"][col-id*="split"]:has-text("held out")')
             page.wait_for_selector('[role="gridcell"][col-id*="model"]:has-text("=1+1")')
+
+
+def test_each_model_keeps_its_own_calibrator_in_a_rerun(cli, files):
+    command = [*files(["loud"], 1, ["test"]), "--calibrator", "{model}.json", "--json"]
+    calibrant.calibrators.Platt().fit([0.2, 0.8, 0.2, 0.8] * 9, [0, 1, 1, 1] * 9).save("loud.json")
+    first = cli(*command).json
+    files(["loud", "sharp"], 1, ["test"])
+    ran = cli("rerun", first["run_id"])
+    assert ran.code == 1 and "sharp.json" in ran.err
+
+
+def test_labels_by_place_need_the_columns_in_one_order(cli):
+    for split, seed, names in (("val", 0, "abc"), ("test", 1, "cab")):
+        y, logits = class_sample(500, 3, 2, seed)
+        frame = pl.DataFrame(softmax(logits, 1), ["p_a", "p_b", "p_c"]).with_columns(y=y)
+        frame.select("y", *(f"p_{name}" for name in names)).write_csv(f"m_{split}.csv")
+    ran = cli(
+        "evaluate", "{model}_{split}.csv", "--score", "p_*", "--label", "y", "--fit", "split=val"
+    )
+    assert ran.code == 1 and "places among its score columns" in ran.err

@@ -2,14 +2,18 @@
 
 import leaderboard as simulation
 import numpy as np
+import polars as pl
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from support import sample
 
+import calibrant
+from calibrant.analyses.audit import Audit
 from calibrant.batch import wording
 from calibrant.batch.leaderboard import Entrant, Leaderboard
-from calibrant.batch.scoring import Scores
+from calibrant.batch.scoring import Scores, score
+from calibrant.data.identity import Identity
 from calibrant.data.predictions import Predictions
 from calibrant.stats.figures import measure
 from calibrant.stats.noise import Noise, noise_of
@@ -57,9 +61,9 @@ def test_the_rows_part_matches_a_paired_bootstrap():
     (y, p), rng = sample(4_000), np.random.default_rng(1)
     q = (p + rng.normal(0, 0.1, len(p))).clip(0.01, 0.99)
     noises = []
-    for score in (p, q):
-        rows = Predictions.check(y, score)
-        noises.append(noise_of(rows, measure(rows).metrics, None, 10, "width"))
+    for scores in (p, q):
+        rows = Predictions.check(y, scores)
+        noises.append(noise_of(rows, measure(rows).metrics, Identity(""), 10, "width"))
     figures = {"brier": lambda y, p: np.mean((y - p) ** 2), "auroc": roc_auc_score}
     draws = rng.integers(len(y), size=(200, len(y)))
     for name, figure in figures.items():
@@ -81,3 +85,37 @@ def test_directions_and_figures_that_are_not_finite():
     assert board({"a": [0.7], "b": [0.9]}, False, "auroc").comparisons()["a"][0] == "b"
     rows = board({"a": [np.inf], "b": [0.4], "c": [np.nan]}, False, "log_loss").rows
     assert [(row["model"], row["best"]) for row in rows] == [("b", True), ("a", False), ("c", None)]
+
+
+def of_frames(frames, **columns):
+    entrants = [
+        Entrant(name, (), score(calibrant.read(frame, score="p", **columns), Audit())[1])
+        for name, frame in frames.items()
+    ]
+    return Leaderboard.of(entrants, "brier", with_seeds=False)
+
+
+@pytest.mark.parametrize("form", ["sorted", "counted"])
+def test_rows_whose_order_follows_the_score_are_not_paired_by_place(form):
+    rng, ruled_out = np.random.default_rng(0), 0
+    for _ in range(60):
+        signs = rng.choice([-1, 1], (2, 2_000))
+        y, frames = rng.random(2_000) < 0.5 + 0.2 * signs.sum(0), {}
+        for name, sign in zip("ab", signs, strict=True):
+            frame = pl.DataFrame({"p": 0.5 + 0.2 * sign, "y": y})
+            frames[name] = (frame.group_by("y", "p").len("n") if form == "counted" else frame).sort(
+                "y", "p"
+            )
+        counts = {"count": "n"} if form == "counted" else {}
+        ruled_out += len(of_frames(frames, label="y", **counts).contests[0].best) == 1
+    assert ruled_out <= 6
+
+
+def test_a_model_that_is_surely_wrong_is_not_called_the_best():
+    rng = np.random.default_rng(0)
+    frames = {
+        name: pl.DataFrame({"p": np.full(2_000, rate), "right": rng.random(2_000) < rate})
+        for name, rate in (("chance", 0.1), ("good", 0.75))
+    }
+    [said] = wording.findings(of_frames(frames, correct="right"))
+    assert "the best" not in said and "--rank accuracy" in said and "and good 7" in said

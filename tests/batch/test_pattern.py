@@ -27,6 +27,7 @@ def made(*names):
             {"model": "a (v1.0)+", "seed": "first"},
         ),
         ("r/model={model}/", "r/model=a/part.csv", {"model": "a"}),
+        ("{model}/x.csv", "_base/x.csv", {"model": "_base"}),
         ("r/**/{model}.csv", "r/x/y/a.csv", {"model": "a"}),
         ("{model}/{model}.csv", "a[1]/a[1].csv", {"model": "a[1]"}),
     ],
@@ -38,7 +39,7 @@ def test_fields(pattern, name, fields):
 
 
 def test_numbers_are_in_order_and_wildcards_gather_parts():
-    made("a/10/p1.csv", "a/10/p2.csv", "a/2/p1.csv", "a/_tmp/p1.csv")
+    made("a/10/p1.csv", "a/10/p2.csv", "a/2/p1.csv", "a/_temporary/p1.csv")
     matches, [note] = find("{model}/{seed}/p*.csv")
     assert [match.source for match in matches] == ["a/2/p1.csv", "a/10/p*.csv"]
     assert "one table" in note

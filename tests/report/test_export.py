@@ -41,11 +41,12 @@ def test_a_files_name_picks_the_table_or_the_plot():
         ("--table", "README.md"),
         ("--table", "paper.tex"),
         ("--table", "preds.csv"),
+        ("--table", "results.csv"),
         ("--plot", "paper.pdf"),
     ],
 )
 def test_another_file_is_never_replaced(cli, preds, flag, name):
-    Path(name).write_text("mine")
+    Path(name).write_text("figure,value\nmy notes on Calibrant")
     preds()
     before = Path(name).read_text()
     ran = cli("audit", "preds.csv", "--score", "p", "--label", "y", flag, name)

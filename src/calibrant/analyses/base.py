@@ -54,6 +54,10 @@ class Analysis:
     def gate_names(self) -> list[str]:
         return list(self.result_type().FIGURES)
 
+    def changing(self) -> list[str]:
+        """Those of them whose change since a baseline is known."""
+        return self.gate_names()
+
     @property
     def needs_tracking(self) -> bool:
         return self.always_tracked

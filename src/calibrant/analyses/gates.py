@@ -25,6 +25,8 @@ WORDS = {
 }
 """The figures that are not numbers, and the values that each can have."""
 
+NEEDS = {"calibrated.": "evaluate with --fit", "latest.": "an audit with --every"}
+
 SIGNS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -57,8 +59,8 @@ def parse(conditions: Iterable[str], names: Collection[str]) -> list[Gate]:
     return [_parse(text, names) for text in conditions]
 
 
-def with_changes(names: Collection[str]) -> list[str]:
-    return [*names, *(CHANGE + name for name in names if name.rpartition(".")[2] not in WORDS)]
+def changes_of(names: Collection[str]) -> list[str]:
+    return [CHANGE + name for name in names if name.rpartition(".")[2] not in WORDS]
 
 
 def _parse(text: str, names: Collection[str]) -> Gate:
@@ -72,6 +74,11 @@ def _parse(text: str, names: Collection[str]) -> Gate:
         )
     name, sign, limit = match[1].lower(), match[2], match[3].lower()
     if name not in names:
+        for start, needs in NEEDS.items():
+            if name.removeprefix(CHANGE).startswith(start) and not any(
+                n.startswith(start) for n in names
+            ):
+                raise InputError(f"{quoted} names no figure. Only {needs} has that one.")
         raise InputError(
             f"{quoted} names no figure.{suggest(name, names) or ' Use ' + listing(names)}"
         )

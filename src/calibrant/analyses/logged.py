@@ -43,7 +43,13 @@ def read_run(uri: str, columns: Columns, store: Store | None) -> Dataset:
     with opening.opened(store) as client:
         run = holder = runs.find(client, uri)
         if earlier := run.data.tags.get(FILES_TAG):
-            holder = runs.find(client, earlier)
+            try:
+                holder = runs.find(client, earlier)
+            except InputError:
+                raise InputError(
+                    f"The predictions of {runs.describe(run)} were in a run that is gone. "
+                    "Evaluate the file again, with --fresh."
+                ) from None
         name, short = runs.describe(run), run.info.run_id[: runs.SHORT]
         if (data := runs.artifact(client, holder, FILE)) is None:
             has_children = next(runs.children(client, run, page=1), None)

@@ -67,6 +67,16 @@ class Outcome:
         if new and not changes:
             tripped += gates.tripped(on_change, {})
         notes = [f"The baseline has no figures for {listing(new, 5)}."] if new else []
+        then, present = (
+            {
+                key.partition("/")[0]
+                for key in metrics
+                if key.endswith("/brier") and not key.startswith("change/")
+            }
+            for metrics in (baseline.metrics, changes)
+        )
+        if "" not in result.figures_by_point() and (gone := sorted(then - present)):
+            notes.append(f"Only the baseline has figures for {listing(gone, 5)}.")
         return cls(result, tripped, result.failures, changes, {"baseline": baseline.run_id}, notes)
 
     @property
@@ -91,8 +101,7 @@ class Outcome:
             lead += self.failures[:MOST_REASONS]
             lead += [f"Gate tripped: {reason}." for reason in self.tripped[:MOST_REASONS]]
         changes = Table(f"Since run {self.where.get('baseline', '')[:8]}", pl.DataFrame(shown))
-        notes = [*page.notes, *self.notes]
-        return replace(page, lead=lead, blocks=[*page.blocks, changes], notes=notes)
+        return replace(page, lead=[*lead, *self.notes], blocks=[*page.blocks, changes])
 
     def record(self) -> Record:
         record = self.result.record(self.page())

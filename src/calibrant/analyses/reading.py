@@ -50,9 +50,8 @@ def settle(
         with opening.opened(store) as client:
             uri, calibrator, tags = registry.fetch(client, name)
         columns, name = replace(columns, calibrator=uri), uri if uri == name else f"{name} ({uri})"
-        if columns.last and _fitted_in_window(columns, fitted := tags.get(FITTED_UNTIL)):
-            columns = replace(columns, since=fitted)
-            notes.append(f"It was fitted on rows before {fitted}, so the window starts there.")
+        if fitted := tags.get(FITTED_UNTIL):
+            columns, notes = _after_the_fit(columns, fitted)
     elif calibrator is None and name:
         calibrator = calibrators.load(name)
     if calibrator is None:
@@ -61,11 +60,15 @@ def settle(
     return Settled(_for_calibrator(columns, calibrator), calibrator, (" ".join(notes),))
 
 
-def _fitted_in_window(columns: Columns, fitted_until: str | None) -> bool:
-    window = window_of(columns)
-    if not (fitted_until and window and window.start and window.end):
-        return False
-    return window.start < instant(fitted_until, FITTED_UNTIL) < window.end
+def _after_the_fit(columns: Columns, fitted_until: str) -> tuple[Columns, list[str]]:
+    """A recent window starts where the calibrator's fit ended. Any other is left, with a note."""
+    window, end = window_of(columns), instant(fitted_until, FITTED_UNTIL)
+    said = f"It was fitted on rows before {fitted_until}"
+    if window and window.start and window.start >= end:
+        return columns, []
+    if columns.last and window and window.end and end < window.end:
+        return replace(columns, since=fitted_until), [f"{said}, so the window starts there."]
+    return columns, [f"{said}, and any of those here flatter it."]
 
 
 def _for_calibrator(columns: Columns, calibrator: Calibrator) -> Columns:

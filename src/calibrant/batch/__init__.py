@@ -104,6 +104,11 @@ class Evaluate(Analysis):
         names = super().gate_names()
         return [name for name in names if self.fit or not name.startswith("calibrated.")]
 
+    def changing(self) -> list[str]:
+        from calibrant.report.tables import HEADLINE
+
+        return [name for name in self.gate_names() if name.rpartition(".")[2] in HEADLINE]
+
     def result_type(self) -> "type[BatchResult]":
         from calibrant.batch.result import BatchResult
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.batch import CALIBRATED, MODEL, RANKS
-from calibrant.batch.leaderboard import WORDS, Contest, Leaderboard
+from calibrant.batch.leaderboard import Contest, Leaderboard
 from calibrant.batch.wording import MOST_CONDITIONS, spelled
 from calibrant.errors import shorten
 from calibrant.report.canvas import BLUE, GREY, label, name_rows
@@ -29,10 +29,13 @@ def _mean_and_spread(row: dict[str, Any], name: str) -> str:
 
 def leaderboard(board: Leaderboard, *, model: str = MODEL, brief: bool = True) -> Table:
     """`model` is what to call the things that are compared."""
-    values, first = board.to_frame(), board.rows[0]
-    conditions = list(first)[1 : list(first).index("best")]
+    values, conditions = board.to_frame(), board.fields
     has_fit = f"{CALIBRATED}ece" in board.figures
-    asked = (board.figure, "ece", f"{CALIBRATED}ece" if has_fit else "auroc")
+    asked = [board.figure, "ece", f"{CALIBRATED}ece" if has_fit else "auroc"]
+    asked += ["accuracy"] if any(contest.accuracy for contest in board.contests) else []
+    verdict = (
+        f"{CALIBRATED}verdict" if has_fit and board.figure.startswith(CALIBRATED) else "verdict"
+    )
     figures = [n for n in dict.fromkeys(asked) if n in board.figures and values[n].count()]
     shown = values.select(
         *conditions,
@@ -40,7 +43,7 @@ def leaderboard(board: Leaderboard, *, model: str = MODEL, brief: bool = True) -
         *(["seeds"] if board.with_seeds else []),
         "best",
         *(pl.Series(name, [_mean_and_spread(row, name) for row in board.rows]) for name in figures),
-        *WORDS[:1],
+        verdict,
     )
     caption = f"The best are those that no other beats by {board.figure}, beyond noise."
     if board.with_seeds:

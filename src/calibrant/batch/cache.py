@@ -29,7 +29,7 @@ from calibrant.stats.noise import Noise
 
 SUMMARY = "summary.json"
 UNUSED_SECONDS = 90 * 86_400
-PLAIN = ("question", "curves", "cautions", "notes", "run_id")
+PLAIN = ("curves", "cautions", "notes", "run_id")
 
 
 class EvaluationCache:
@@ -66,7 +66,7 @@ class EvaluationCache:
             "noise": {
                 name: [parts.tolist(), *rest] for name, (parts, *rest) in scores.noise.items()
             },
-            "cases": scores.cases,
+            "about": [scores.cases, scores.has_ids, scores.question],
             "calibrator": found.calibrator and found.calibrator.to_dict(),
         }
         with replacing(self._path(found.key)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -88,7 +88,7 @@ class EvaluationCache:
         noise = {n: Noise(np.array(parts), *rest) for n, (parts, *rest) in summary["noise"].items()}
         saved = summary["calibrator"]
         return Evaluated(
-            Scores(summary["figures"], noise, summary["cases"]),
+            Scores(summary["figures"], noise, *summary["about"]),
             calibrator=saved and METHODS[saved["method"]].from_dict(saved),
             files=files,
             key=key,

@@ -1,12 +1,12 @@
 """One file of a batch: from its path to its figures and its MLflow record."""
 
+import filecmp
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
 
 import polars as pl
 
 from calibrant import progress
-from calibrant.analyses import reading
 from calibrant.analyses.calibrate.overlap import refuse_overlap
 from calibrant.analyses.calibrate.result import fitted_on
 from calibrant.analyses.logged import add_predictions
@@ -31,7 +31,6 @@ class Evaluated:
     """None if the file could not be audited."""
     problem: str = ""
     """Why not, or why it has no calibrator."""
-    question: Any = None
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     """The bins of its reliability curve, and under calibrated/ those after its calibrator."""
     cautions: list[str] = field(default_factory=list)
@@ -75,9 +74,12 @@ class Evaluated:
 
 def _refuse_the_fitting_rows(item: Item, dataset: Dataset) -> None:
     assert item.fitted_on
-    if isinstance(dataset, Stream):
+    if isinstance(dataset, Stream):  # its rows are too many to look for one by one
+        paths = Path(item.source), Path(item.fitted_on.source)
+        if all(map(Path.is_file, paths)) and filecmp.cmp(*paths, shallow=False):
+            raise InputError(f"It is a copy of {paths[1]}, which would flatter the calibrator.")
         return
-    fitting = reading.read_settled(item.fitted_on.source, item.fitted_on.settled)
+    fitting = item.fitted_on.read()
     if not isinstance(fitting, Stream):
         ours = dataset.in_class_order(fitting.score_columns).predictions
         refuse_overlap(
@@ -87,9 +89,7 @@ def _refuse_the_fitting_rows(item: Item, dataset: Dataset) -> None:
 
 def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
     options, problem = item.options, item.problem
-    if problem and item.settled.columns.calibrator:
-        raise InputError(problem)
-    dataset = reading.read_settled(item.source, item.settled)
+    dataset = item.read()
     if item.fitted_on and calibrator is None:
         problem = f"It has no calibrator, since {item.fitted_on.source} gave none."
     try:
@@ -98,7 +98,7 @@ def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
     except InputError as error:
         calibrator, problem = None, str(error)
     audit, scores, mended = score(dataset, options.audit, calibrator)
-    found = Evaluated(scores, problem, audit.question)
+    found = Evaluated(scores, problem)
     found.cautions, found.notes = list(audit.dataset.cautions), audit.footnotes(audit.notes)
     try:
         if item.fits:

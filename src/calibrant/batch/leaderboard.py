@@ -15,7 +15,7 @@ from calibrant.stats.standings import Seeds, Standings, standings
 
 Fields = tuple[tuple[str, str], ...]
 ALL_PAIRS = 30  # more models than this are compared with the leader alone
-WORDS = ("verdict", f"{CALIBRATED}verdict")
+VERDICTS = ("verdict", f"{CALIBRATED}verdict")
 
 
 class Entrant(NamedTuple):
@@ -37,6 +37,9 @@ class Contest:
     on_rows_alone: Standings | None
     """If no model has a second seed, and so none can be beaten."""
     cases: set[str]
+    has_ids: bool
+    accuracy: list[float] | None
+    """If the scores are confidence in being right, and so each model has its own outcomes."""
 
     @property
     def means(self) -> list[float]:
@@ -45,11 +48,13 @@ class Contest:
     @property
     def best(self) -> list[str]:
         return [
-            m for m, beaten in zip(self.models, self.standings.beaten, strict=True) if not beaten
+            m
+            for m, beaten in zip(self.models, map(np.any, self.standings.loses), strict=True)
+            if not beaten
         ]
 
     def beats(self, one: str, other: str) -> bool:
-        return bool(self.standings.least[self.models.index(other), self.models.index(one)] > 1e-12)
+        return bool(self.standings.loses[self.models.index(other), self.models.index(one)])
 
 
 def _contest(
@@ -75,7 +80,10 @@ def _contest(
     if with_seeds and all(len(own) == 1 for own in by_model.values()):
         alone = standings(ranked, higher_is_better=higher, with_seeds=False)
     cases = {scores.cases for own in by_model.values() for scores in own}
-    return Contest(condition, models, ranked, found, alone, cases)
+    first, accuracy = by_model[models[0]][0], None
+    if first.question == "correct":
+        accuracy = [float(np.mean([s.figures["accuracy"] for s in by_model[m]])) for m in models]
+    return Contest(condition, models, ranked, found, alone, cases, first.has_ids, accuracy)
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,8 @@ class Leaderboard:
     figure: str
     with_seeds: bool
     contests: list[Contest]
+    fields: list[str]
+    """Those that make a condition."""
     figures: list[str]
     rows: list[dict[str, Any]]
     """For each condition and model, best first: its fields, `seeds`, `best`, the verdict of most
@@ -103,7 +113,8 @@ class Leaderboard:
             for model in dict.fromkeys([*ranked, *(entrant.model for entrant in own)]):
                 fields = {MODEL: model, **dict(condition)}
                 rows.append(fields | {"best": standing.get(model)} | means[model, condition])
-        return cls(figure, with_seeds, list(filter(None, contests.values())), figures, rows)
+        names = list(dict.fromkeys(name for condition in conditions for name, _ in condition))
+        return cls(figure, with_seeds, list(filter(None, contests.values())), names, figures, rows)
 
     def to_frame(self) -> pl.DataFrame:
         """With each figure's standard deviation as spread/NAME."""
@@ -119,11 +130,12 @@ class Leaderboard:
         rows, sign = [], -1 if RANKS[self.figure.removeprefix(CALIBRATED)] else 1
         for contest in self.contests:
             models, (behind, least) = contest.models, contest.standings
+            loses = contest.standings.loses
             for a in range(len(models) if len(models) <= ALL_PAIRS else 1):
                 for b in range(a + 1, len(models)):
                     low, high = sorted((sign * least[b, a], -sign * least[a, b]))
                     found = {"difference": sign * behind[b, a], "low": low, "high": high}
-                    found["a_is_better"] = bool(least[b, a] > 1e-12)
+                    found["a_is_better"] = bool(loses[b, a])
                     rows.append(dict(contest.condition) | {"a": models[a], "b": models[b]} | found)
         return pl.DataFrame(rows, infer_schema_length=None)
 
@@ -134,7 +146,7 @@ def _means(entrants: Sequence[Entrant]) -> tuple[list[str], dict[tuple[str, Fiel
     places = [keys[entrant[:2]] for entrant in entrants]
     frame = pl.DataFrame([e.scores.figures for e in entrants], infer_schema_length=None)
     frame = frame.with_columns(place=pl.Series(places, dtype=pl.Int64))
-    summary = summarise(frame, ["place"], [word for word in WORDS if word in frame])
+    summary = summarise(frame, ["place"], [word for word in VERDICTS if word in frame])
     found = {}
     for key, seeds, mean, spread in zip(
         keys,

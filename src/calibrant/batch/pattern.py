@@ -100,7 +100,7 @@ def _each_a_model(paths: list[str], pattern: str) -> list[Match]:
     steps = [PurePosixPath(path).parts for path in paths]
     shared = next((i for i, step in enumerate(zip(*steps, strict=False)) if len(set(step)) > 1), -1)
     names = [PurePosixPath(*own[shared:]) for own in steps]
-    if len({name.suffix for name in names}) == 1:
+    if len({name.suffix for name in names}) == 1 and names[0].suffix[1:2].isalpha():
         names = [name.with_suffix("") for name in names]
     return [Match(path, {MODEL: str(name)}) for path, name in zip(paths, names, strict=True)]
 

@@ -12,9 +12,10 @@ from calibrant.analyses.reading import Settled
 from calibrant.batch import MODEL, SEED, Evaluate
 from calibrant.batch.leaderboard import Fields
 from calibrant.batch.pattern import FIELD, Match, fields_of, filled, find
-from calibrant.batch.scoring import WORDS
+from calibrant.batch.scoring import FINDINGS
 from calibrant.batch.wording import spelled
 from calibrant.data.columns import Columns, ScoreColumns
+from calibrant.data.dataset import Dataset
 from calibrant.data.options import paths
 from calibrant.errors import CalibrantError, InputError, listing, suggest
 from calibrant.files import is_url
@@ -22,7 +23,7 @@ from calibrant.runtime.store import Store
 from calibrant.stats.figures import METRICS
 
 TAKEN = (
-    *(*METRICS, *WORDS, "file", "run_id", "reused", "error"),
+    *(*METRICS, *FINDINGS, "file", "run_id", "reused", "error"),
     *("seeds", "best", "spread", "a", "b", "difference", "low", "high", "a_is_better"),
 )
 """The names that a result's rows have beside the fields."""
@@ -68,6 +69,11 @@ class Item:
         who = " ".join(filter(None, [self.fields.get(MODEL), seed]))
         return ", ".join(filter(None, [who, spelled(self.condition)]))
 
+    def read(self) -> Dataset:
+        if self.settled.columns.calibrator and not self.settled.calibrator:
+            raise InputError(self.problem)
+        return reading.read_settled(self.source, self.settled)
+
     def anchored(self) -> Self:
         """With absolute paths."""
 
@@ -100,9 +106,7 @@ class Plan:
         first: CalibrantError | None = None
         for item in self.items:
             try:
-                if item.problem and item.settled.columns.calibrator:
-                    raise InputError(item.problem)
-                dataset = reading.read_settled(item.source, item.settled)
+                dataset = item.read()
             except CalibrantError as error:
                 first = first or error
                 continue
@@ -116,7 +120,8 @@ def rounds(items: Sequence[Item], most: int = ROUND_FILES) -> Iterator[list[Item
     held, size = list[Item](), 0
     for item in items:
         held.append(item)
-        size += path.stat().st_size if (path := Path(item.source)).is_file() else ROUND_BYTES // 4
+        path = Path(item.source)
+        size += path.stat().st_size if path.is_file() else ROUND_BYTES // 4  # a folder may be large
         if len(held) == most or size >= ROUND_BYTES * most // ROUND_FILES:
             yield held
             held, size = [], 0
@@ -131,8 +136,8 @@ def _check_fields(names: Sequence[str], point: Point) -> None:
                 f'"{name}" names something else in the result. Rename the field {{{name}}}.'
             )
     for option in (point.columns.truth, point.columns.calibrator, *paths(point.columns).values()):
-        for name in set(FIELD.findall(option or "")) - set(names):
-            raise InputError(f"{option} uses {{{name}}}, but the pattern has no such field.")
+        if unknown := [name for name in FIELD.findall(option or "") if name not in names]:
+            raise InputError(f"{option} uses {{{unknown[0]}}}, but the pattern has no such field.")
 
 
 def _check_fit(field: str, value: str, matches: Sequence[Match]) -> None:
@@ -154,27 +159,18 @@ def _check_fit(field: str, value: str, matches: Sequence[Match]) -> None:
 def _with_fits(items: list[Item], field: str, value: str) -> list[Item]:
     """A file's calibrator is from the one that differs only in `field`.
 
-    Failing that, it is from the only file to fit on that its model and seed have.
+    If all the files to fit on share one condition, each serves all of its model and seed's.
     """
-
-    def owner(item: Item) -> tuple[str | None, str | None]:
-        return item.fields.get(MODEL), item.fields.get(SEED)
-
     items = [replace(item, fits=item.fields[field] == value) for item in items]
-    fitting: dict[tuple[str | None, str | None], list[Item]] = {}
-    for item in (item for item in items if item.fits):
-        fitting.setdefault(owner(item), []).append(item)
-    conditions = {item.condition for item in items if item.fits}
+    fitting = {tuple(item.fields.items()): item for item in items if item.fits}
+    conditions = {item.condition for item in fitting.values()}
+    shared = dict(conditions.pop()) if len(conditions) == 1 else {field: value}
 
     def paired(item: Item) -> Item:
-        wanted = {**item.fields, field: value}
-        own = [
-            f for f in fitting.get(owner(item), []) if len(conditions) == 1 or f.fields == wanted
-        ]
-        if own:
-            return replace(item, fitted_on=own[0])
-        lacking = f"No file has {spelled(tuple(wanted.items()))} to fit its calibrator on."
-        return replace(item, problem=item.problem or lacking)
+        wanted = tuple({**item.fields, **shared}.items())
+        if wanted in fitting:
+            return replace(item, fitted_on=fitting[wanted])
+        return replace(item, problem=f"No file has {spelled(wanted)} to fit its calibrator on.")
 
     return [item if item.fits else paired(item) for item in items]
 
@@ -185,6 +181,8 @@ def plan(pattern: str, points: Sequence[Point], store: Store | None = None) -> P
         point.options.check(point.columns)
         _check_fields(names, point)
     matches, notes = find(pattern)
+    if MODEL not in names and len(matches) > 1:
+        notes.append("To rank models, name the field that tells them apart {model}.")
     limits.at_most(
         len(matches) * len(points), limits.BATCH_FILES, "files at all the sweep's points"
     )

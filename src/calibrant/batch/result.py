@@ -16,7 +16,7 @@ from calibrant.batch import CALIBRATED, SEED, blocks, wording
 from calibrant.batch.evaluation import Evaluated
 from calibrant.batch.leaderboard import Entrant, Leaderboard
 from calibrant.batch.plan import Item, Plan
-from calibrant.batch.scoring import WORDS
+from calibrant.batch.scoring import FINDINGS
 from calibrant.errors import count, shorten
 from calibrant.files import plain
 from calibrant.report import plots
@@ -49,7 +49,7 @@ class BatchResult(Result):
 
     FIGURES = (
         *METRICS,
-        *WORDS,
+        *FINDINGS,
         *(f"calibrated.{name}" for name in (*HEADLINE, "verdict", "fault", "method")),
     )
 
@@ -165,8 +165,9 @@ class BatchResult(Result):
         """For each row of the leaderboard, the means of its headline figures."""
         found, names = {}, [*HEADLINE, *(CALIBRATED + name for name in HEADLINE)]
         for row in self.board.rows:
-            fields = list(row.items())[: list(row).index("best")]
-            label = ", ".join([row["model"], *(f"{name}={value}" for name, value in fields[1:])])
+            label = ", ".join(
+                [row["model"], *(f"{name}={row[name]}" for name in self.board.fields)]
+            )
             is_mended = row.get(f"{CALIBRATED}brier") is not None
             found[label] = {
                 name.replace("/", "."): math.nan if row[name] is None else row[name]
@@ -214,7 +215,7 @@ class BatchResult(Result):
         return [" ".join(said)] if said else []
 
     def _curves(self) -> list[Plot]:
-        start, drawn = CALIBRATED * self.board.figure.startswith(CALIBRATED), []
+        start, drawn = CALIBRATED if self.board.figure.startswith(CALIBRATED) else "", []
         first = {
             (item.model, item.condition): found
             for item, found in reversed(list(self.found.items()))
@@ -228,7 +229,7 @@ class BatchResult(Result):
                     shorten(m, 200): pl.DataFrame(found.curves[start]) for m, found in own.items()
                 }
                 subject = shorten(wording.spelled(contest.condition), 36)
-                question = own[leading[0]].question
+                question = next(found.scores.question for found in own.values() if found.scores)
                 draw = partial(plots.curves, tables=tables, question=question, subject=subject)
                 caption = f"The leading models{', calibrated' if start else ''}"
                 caption += ", each at its first seed." if self.board.with_seeds else "."

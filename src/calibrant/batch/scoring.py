@@ -9,10 +9,12 @@ from calibrant.analyses.audit import Audit
 from calibrant.analyses.audit.scores import AuditResult
 from calibrant.batch import CALIBRATED
 from calibrant.calibrators import Calibrator
+from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
 from calibrant.data.identity import identity_of
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
+from calibrant.formats.calibrated import check_classes
 from calibrant.formats.stream import Stream
 from calibrant.report.tables import HEADLINE
 from calibrant.stats import selection
@@ -24,7 +26,7 @@ from calibrant.stats.verdict import FAULTS
 from calibrant.tallies.streams import tallied
 from calibrant.tallies.views import Plan
 
-WORDS = ("verdict", "fault", "informative", "faulty_slices", "rows", "dropped")
+FINDINGS = ("verdict", "fault", "informative", "faulty_slices", "rows", "dropped")
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Scores:
     noise: dict[str, Noise] = field(default_factory=dict)
     cases: str = ""
     """Equal for the same cases, and empty if the rows do not show which they are."""
+    has_ids: bool = False
+    question: Question = "positive"
 
 
 def _after(calibrator: Calibrator, dataset: Dataset, options: Audit) -> Predictions:
@@ -43,6 +47,7 @@ def _after(calibrator: Calibrator, dataset: Dataset, options: Audit) -> Predicti
         raise InputError("Its scores are not of the kind that the calibrator was fitted on.")
     if isinstance(dataset, Stream):
         return tallied(dataset.after(calibrator), Plan(options.bins, sample=False)).predictions
+    check_classes(dataset, calibrator)
     return selection.applied(
         calibrator, dataset.in_class_order(tuple(calibrator.columns_)).predictions
     )
@@ -54,9 +59,11 @@ def score(
     """The audit, its figures with their noise, and the table of bins after any calibrator."""
     found, binned = cast(AuditResult, options.run(dataset)), (options.bins, options.binning)
     identity = identity_of(found.dataset)
-    figures = {name: getattr(found, name) for name in WORDS} | found.metrics
-    noise = noise_of(found.dataset.predictions, found.metrics, identity.order, *binned)
-    scores = Scores(figures, noise, dataset.origin.cases or identity.digest)
+    figures = {name: getattr(found, name) for name in FINDINGS} | found.metrics
+    noise = noise_of(found.dataset.predictions, found.metrics, identity, *binned)
+    scores = Scores(
+        figures, noise, dataset.origin.cases or identity.digest, identity.has_ids, found.question
+    )
     if calibrator is None:
         return found, scores, None
     rows = _after(calibrator, dataset, options)
@@ -67,5 +74,5 @@ def score(
     ).verdict
     after |= {"verdict": verdict, "fault": verdict in FAULTS, "method": calibrator.method}
     figures |= {CALIBRATED + name: value for name, value in after.items()}
-    noise |= {CALIBRATED + n: v for n, v in noise_of(rows, after, identity.order, *binned).items()}
+    noise |= {CALIBRATED + n: v for n, v in noise_of(rows, after, identity, *binned).items()}
     return found, scores, reliability(ranking[0], *binned)[0]

@@ -7,6 +7,7 @@ from calibrant.report.page import cell
 from calibrant.stats.cells import FEWEST_UNITS
 
 MOST_CONDITIONS = 6
+CLEAR_ACCURACY = 0.02
 
 
 def spelled(fields: Fields) -> str:
@@ -25,13 +26,22 @@ def _finding(contest: Contest, board: Leaderboard) -> str:
         return f"{name} has {figure} {value}, and there is no other model to compare it with."
     end = "highest" if RANKS[figure.removeprefix(CALIBRATED)] else "lowest"
     leads = f"{name} has the {end} {figure} ({value})"
+    if contest.accuracy and max(contest.accuracy) > contest.accuracy[0] + CLEAR_ACCURACY:
+        most = max(contest.accuracy)
+        return (
+            f"{leads}, but that judges only its confidence. It is right {contest.accuracy[0]:.0%} "
+            f"of the time, and {shorten(contest.models[contest.accuracy.index(most)])} {most:.0%}. "
+            "To rank the predictions themselves, pass --rank accuracy."
+        )
+    if not tied and len(contest.cases - {""}) > 1:
+        return f"{leads}, beyond noise, but not all the models were scored on the same cases."
     if not tied:
         noise = "seeds and test rows" if board.with_seeds else "the test rows"
         if all(contest.beats(leader, other) for other in others):
             return f"{name} is the best by {figure} ({value}), beyond the noise of {noise}."
         return f"{leads}, and is the only model that no other beats beyond the noise of {noise}."
     if alone := contest.on_rows_alone:
-        level = [m for m, least in zip(others, alone.least[1:, 0], strict=True) if least <= 1e-12]
+        level = [m for m, loses in zip(others, alone.loses[1:, 0], strict=True) if not loses]
         if level:
             return f"{leads}, but the test rows alone cannot tell {_names(level)} from it."
         return f"{leads}. The test rows alone would not explain its lead, but a lucky seed might."
@@ -47,7 +57,7 @@ def findings(board: Leaderboard) -> list[str]:
     ]
     if (more := len(board.contests) - MOST_CONDITIONS) > 0:
         said.append(f"The leaderboard has {more:,} more.")
-    return said or [f"No model has a {board.figure} to rank by."]
+    return said or [f"No model can be ranked by {board.figure}, which is undefined."]
 
 
 def cautions(board: Leaderboard) -> list[str]:
@@ -78,8 +88,9 @@ def cautions(board: Leaderboard) -> list[str]:
         )
     if unlike := [contest for contest in contests if len(contest.cases - {""}) > 1]:
         place = f"With {spelled(unlike[0].condition)}, the" if unlike[0].condition else "The"
+        advice = "" if unlike[0].has_ids else " If only their order differs, --id pairs them."
         said.append(
-            f"{place} files do not all have the same cases in the same order, so a gap may come of "
-            "easier cases. If only their order differs, --id pairs them."
+            f"{place} files' {'ids or ' if unlike[0].has_ids else ''}labels differ, so a gap may "
+            f"come of easier cases.{advice}"
         )
     return said

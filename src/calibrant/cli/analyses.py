@@ -81,6 +81,8 @@ def command_for(analysis: type[Analysis]) -> Callable[..., None]:
     ) -> None:
         options, columns = _built(analysis, given), _built(ScoreColumns, given)
         files = tuple(map(_source, files))
+        if baseline == "last":
+            raise InputError("Only a schedule has a last run. Give --baseline a run's id.")
         if track or baseline or options.needs_tracking:
             gates = {"fail_if": list(fail_if), "baseline": baseline}
             _as_flow(options, files, columns, gates, output, scheduler=scheduler, fresh=fresh)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from calibrant.errors import printable
 from calibrant.files import to_json
 
 if TYPE_CHECKING:
@@ -54,28 +55,26 @@ class Output:
 
             check_path(self.report)
 
-    def write(self, page: "Page") -> None:
+    def write(self, page: "Page") -> list[str]:
+        """Returns a line for each table and plot."""
         from calibrant.report import export
 
         if self.report:
             from calibrant.report.html import write_report
 
             write_report(page, self.report)
-        for path in self.table:
-            export.write_table(page, path)
-        for path in self.plot:
-            export.write_plot(page, path)
+        tables = [f"Table: {path} ({export.write_table(page, path)})" for path in self.table]
+        plots = [f"Plot: {path} ({export.write_plot(page, path)})" for path in self.plot]
+        return list(map(printable, tables + plots))
 
     def show(self, outcome: "Outcome") -> None:
-        if self.report or self.table or self.plot:
-            self.write(outcome.page())
+        lines = self.write(outcome.page()) if self.report or self.table or self.plot else []
         if self.json:
             print(to_json(outcome.document))
             return
         from calibrant.report.text import show
 
         show(outcome.page(with_reasons=False), console())  # they follow, as the error
-        lines = []
         if report := self.report or outcome.where.get("report"):
             lines.append(f"Report: {report}")
         if run := outcome.where.get("run_id"):

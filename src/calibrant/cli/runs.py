@@ -28,7 +28,7 @@ def runs(
     limit
         The most runs to list.
     """
-    from calibrant.batch.listing import as_frame, listed
+    from calibrant.batch.runs import as_frame, listed
     from calibrant.report.page import Page, Table
     from calibrant.report.text import show
     from calibrant.runtime.store import Store

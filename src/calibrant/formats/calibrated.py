@@ -8,7 +8,17 @@ import polars as pl
 from calibrant.calibrators import Calibrator
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
-from calibrant.errors import InputError
+from calibrant.errors import InputError, listing
+
+
+def check_classes(rows: Dataset, calibrator: Calibrator) -> None:
+    names = list(rows.score_columns)
+    if len(names) > 1 and rows.by_position and calibrator.arrange(names) != names:
+        raise InputError(
+            f"The labels in {rows.origin.name} are places among its score columns, but those are "
+            "not as the calibrator has them. Give --score in the order that the labels count in: "
+            f"the calibrator's is {listing(calibrator.columns_, 8)}."
+        )
 
 
 def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
@@ -18,6 +28,7 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
     if not rows.has("scores"):
         after = rows.with_columns(pl.Series("score", calibrator.predict(rows.column("score"))))
         return replace(after, scale="probability")
+    check_classes(rows, calibrator)
     scores, names = rows.column("scores"), rows.score_columns
     order = list(range(scores.shape[1]))
     if len(names) > 1:

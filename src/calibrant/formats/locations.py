@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -21,6 +21,7 @@ KINDS = {
 }
 """The files that a folder's table can be made of. So can those whose names have no ending."""
 TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata": "Iceberg"}
+NO_NAME = re.compile(r"\.|_(_|SUCCESS|temporary|metadata|common_metadata|started_|committed_)")
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -102,7 +103,9 @@ def list_files(path: str) -> Files:
     return Files(path, sources, left_out if others else [])
 
 
-def _listing(path: str) -> tuple[Any, Iterator[tuple[str, Any]]]:
+def _listing(
+    path: str, is_hidden: Callable[[str], object] = _is_hidden
+) -> tuple[Any, Iterator[tuple[str, Any]]]:
     """The path's file store, and the name and entry of each thing that it matches there."""
     from pyarrow import fs
 
@@ -113,13 +116,16 @@ def _listing(path: str) -> tuple[Any, Iterator[tuple[str, Any]]]:
     else:
         start = "/" if Path(path).is_absolute() else str(Path.cwd())
         store, inside, shown = fs.LocalFileSystem(), path, "/" if start == "/" else ""
-    return store, _matches(store, start, shown, list(filter(None, inside.split("/"))))
+    return store, _matches(store, start, shown, list(filter(None, inside.split("/"))), is_hidden)
 
 
 def matching(pattern: str) -> list[str]:
-    """The files and folders themselves, in the order of their names."""
+    """The files and folders themselves, in the order of their names. One may start with _."""
     with Source(pattern).reading():
-        return sorted({name for name, entry in _listing(pattern)[1] if entry.type}, key=_by_number)
+        return sorted(
+            {name for name, entry in _listing(pattern, NO_NAME.match)[1] if entry.type},
+            key=_by_number,
+        )
 
 
 def _table_roots(file: str) -> set[str]:
@@ -142,7 +148,9 @@ def _by_number(name: str) -> list[Any]:
     return [int(word) if i % 2 else word for i, word in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _matches(store: Any, place: str, shown: str, steps: list[str]) -> Iterator[tuple[str, Any]]:
+def _matches(
+    store: Any, place: str, shown: str, steps: list[str], is_hidden: Callable[[str], object]
+) -> Iterator[tuple[str, Any]]:
     """What the `steps` of a pattern lead to from `place`, and how to name each."""
     from pyarrow.fs import FileSelector
 
@@ -152,22 +160,24 @@ def _matches(store: Any, place: str, shown: str, steps: list[str]) -> Iterator[t
     step, rest = steps[0], steps[1:]
     place, shown = place.rstrip("/") + "/", shown and shown.rstrip("/") + "/"
     if not _is_pattern(step) or ("[" in step and store.get_file_info(place + step).type):
-        yield from _matches(store, place + step, shown + step, rest)
+        yield from _matches(store, place + step, shown + step, rest, is_hidden)
         return
     if step == "**":
-        yield from _matches(store, place, shown, rest)
+        yield from _matches(store, place, shown, rest, is_hidden)
         if not rest:
             return
     entries = store.get_file_info(FileSelector(place, allow_not_found=True))
     _refuse_logged_table(store, entries, shown)
     for entry in entries:
         name = entry.base_name
-        if (_is_hidden(name) and name[0] != step[0]) or not fnmatchcase(name, step):
+        if (is_hidden(name) and name[0] != step[0]) or not fnmatchcase(name, step):
             continue
         if not rest:
             yield shown + name, entry
         elif not entry.is_file:
-            yield from _matches(store, entry.path, shown + name, steps if step == "**" else rest)
+            yield from _matches(
+                store, entry.path, shown + name, steps if step == "**" else rest, is_hidden
+            )
 
 
 def _kind(name: str) -> str | None:

@@ -1,6 +1,7 @@
 """Times as people write them, and lengths of time such as 7d. Every time here is in UTC."""
 
 import re
+import time
 from datetime import datetime
 from typing import NamedTuple
 
@@ -15,15 +16,20 @@ from calibrant.formats.table import Table
 TIME = pl.Datetime("us")
 DAY = 86_400
 SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY, "y": 365 * DAY}
-EARLIEST_EPOCH = 1e8  # in seconds, which is 1973. A smaller number is not taken for a time
+EARLIEST_EPOCH = 6.3e8  # in seconds, which is 1990. A smaller number is not taken for one
 FORMATS = (
     "%Y-%m-%d",
     "%Y-%m-%d %H:%M:%S%.f",
     "%Y-%m-%d %H:%M:%S%.f%#z",
     "%Y-%m-%d %H:%M",
     "%Y-%m-%d %H:%M%#z",
+    "%Y-%m-%d %I:%M %p",
+    "%Y-%m-%d %I:%M:%S %p",
 )
 RESPELLINGS = (
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
+    (r"(:\d\d),(\d)", "$1.$2"),
+    (r"( [+-]\d{4}) [A-Z]+$", "$1"),
     (r"^(\d{1,2})\.(\d{1,2})\.(\d{4})", "$3-$2-$1"),
     (r"^(\d{4})/(\d{1,2})/", "$1-$2-"),
     (r"^(\d{4}-\d\d)$", "$1-01"),
@@ -32,7 +38,7 @@ RESPELLINGS = (
     (r" ?(Z|UTC|GMT)$", ""),
     (r" ([+-]\d\d:?(\d\d)?)$", "$1"),
 )
-HOW = "Write the year first, as in 2027-01-31 or 2027-01-31 14:30."
+HOW = "Write it like 2027-01-31, 2027-01-31 14:30 or, with a zone, 2027-01-31 14:30-08:00."
 
 
 class Length(NamedTuple):
@@ -59,13 +65,13 @@ def length(text: str, flag: str) -> Length:
 
 
 def instant(text: str, flag: str) -> datetime:
-    if (found := as_times(pl.Series([text]))[0]) is None:
+    if (found := as_times(pl.Series([text]))[0]) is None or found.year < 1_000:
         raise InputError(f'{flag} takes a date or a time, not "{shorten(text)}". {HOW}')
     return found
 
 
-def spelled(time: datetime) -> str:
-    return time.isoformat(" ").removesuffix(" 00:00:00")
+def spelled(moment: datetime) -> str:
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def as_times(values: pl.Series) -> pl.Series:
@@ -81,16 +87,23 @@ def as_times(values: pl.Series) -> pl.Series:
 
 
 def _of_numbers(values: pl.Series) -> pl.Series:
-    """20270131, or the time since 1970 in a unit that only one reading makes plausible."""
-    number, micros = pl.col("number"), pl.lit(None)
+    """20270131 with any more digits of the clock, or else the time since 1970 in any unit.
+
+    As seconds since 1970, 2027013114 would be years ahead, and no prediction is made then.
+    """
+    number, micros, latest = pl.col("number"), pl.lit(None), time.time() + SECONDS["y"]
     for per_second in (1, 1e3, 1e6, 1e9):
-        plausible = (number / per_second).is_between(EARLIEST_EPOCH, 100 * EARLIEST_EPOCH)
+        plausible = (number / per_second).is_between(EARLIEST_EPOCH, latest)
         micros = pl.when(plausible).then(number * (1e6 / per_second)).otherwise(micros)
     times = values.to_frame("number").select(micros.cast(pl.Int64).cast(TIME)).to_series()
-    if not (is_date := values.is_between(19_000_101, 22_001_231)).any():
-        return times
-    digits = values.set(~is_date.fill_null(False), None).cast(pl.Int64).cast(pl.String)
-    return times.fill_null(digits.str.to_datetime("%Y%m%d", time_unit="us", strict=False))
+    for clock in (1, 1e2, 1e4, 1e6):
+        if times.has_nulls() and (fits := (values / clock).is_between(19e6, 22e6)).any():
+            digits = (values * (1e6 / clock)).set(~fits.fill_null(False), None).cast(pl.Int64)
+            found = digits.cast(pl.String).str.to_datetime(
+                "%Y%m%d%H%M%S", time_unit="us", strict=False
+            )
+            times = times.fill_null(found)
+    return times
 
 
 def _of_text(text: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -45,7 +45,9 @@ def window_of(columns: Columns) -> Window | None:
             length(columns.last or "0s", "--last"),
             length(columns.delay or "0s", "--delay"),
         )
-        whole = next(u for u in "dhms" if SECONDS[u] <= max(last.seconds, delay.seconds, 1))
+        whole = last.unit if last.unit in ("h", "m", "s") and columns.last else "d"
+        if not columns.last:
+            whole = next(unit for unit in "dhms" if SECONDS[unit] <= max(delay.seconds, 1))
         ends = pl.Series([end]).dt.offset_by(f"-{delay}").dt.truncate(f"1{whole}")
         end = ends[0]
         if columns.last:
@@ -67,8 +69,11 @@ def files_within(files: Files, window: Window, time: str) -> Files:
         for file in files.sources
     ]
     # A file's own column of that name would take the folder's place, and may give the hour too.
-    times = as_times(pl.Series(values, dtype=pl.String))
-    is_near = (window.holds(times) | window.holds(times + timedelta(days=1))).fill_null(True)
+    texts = pl.Series(values, dtype=pl.String)
+    starts, is_month = as_times(texts), texts.str.contains(r"^\d{4}-\d\d$").fill_null(False)
+    ends = starts.dt.offset_by("1mo").zip_with(is_month, starts.dt.offset_by("1d"))
+    is_near = (starts < (window.end or datetime.max)) & (ends > (window.start or datetime.min))
+    is_near = is_near.fill_null(True)
     if not (sources := [file for file, near in zip(files.sources, is_near, strict=True) if near]):
         raise InputError(window.no_rows(files.path))
     return files._replace(sources=sources)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 COLOURS = ("#1d6fb8", "#d9620f", "#178a5b", "#a8458f", "#6b5bd2", "#8a6d1c", "#52606d")
 BLUE, ORANGE, GREY, PALE = COLOURS[0], COLOURS[1], "#7b8794", "#d9e2ec"
-MAKER = "Calibrant"
+SIGNATURE = "calibrant.report.canvas"  # in a file's metadata
 
 _DRAWING = threading.Lock()  # matplotlib's fonts and caches are not safe across threads
 
@@ -92,10 +92,17 @@ def _canvas_with(plot: Plot) -> Any:
     ax, canvas, pixels = _drawn(plot.backdrop, plot.size)
     canvas.restore_region(pixels)
     old = set(ax.get_children())
-    plot.draw(ax)
-    for artist in sorted((a for a in ax.get_children() if a not in old), key=lambda a: a.zorder):
-        ax.draw_artist(artist)
-        artist.remove()
+
+    def added() -> list[Any]:
+        return [artist for artist in ax.get_children() if artist not in old]
+
+    try:
+        plot.draw(ax)
+        for artist in sorted(added(), key=lambda artist: artist.zorder):
+            ax.draw_artist(artist)
+    finally:
+        for artist in added():
+            artist.remove()
     return canvas
 
 
@@ -110,7 +117,7 @@ def png(plot: Plot) -> bytes:
             "RGB"
         )
     out, about = io.BytesIO(), PngImagePlugin.PngInfo()
-    about.add_text("Software", MAKER)
+    about.add_text("Software", SIGNATURE)
     image.save(out, "png", compress_level=2, pnginfo=about)
     return out.getvalue()
 
@@ -122,5 +129,5 @@ def vector(plot: Plot, kind: str) -> bytes:
     with _DRAWING, rc_context({"pdf.fonttype": 42}):  # publishers refuse the default type
         ax, canvas = _axes(plot.size)
         paint(plot, ax)
-        canvas.figure.savefig(out := io.BytesIO(), format=kind, metadata={"Creator": MAKER})
+        canvas.figure.savefig(out := io.BytesIO(), format=kind, metadata={"Creator": SIGNATURE})
     return out.getvalue()

@@ -1,7 +1,5 @@
 """One of a page's tables or plots as a file of its own, for a paper or a spreadsheet."""
 
-import csv
-import io
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,11 +8,11 @@ import polars as pl
 
 from calibrant.errors import InputError, listing
 from calibrant.files import check_output, replacing, write_text
-from calibrant.report.canvas import MAKER, png, vector
+from calibrant.report.canvas import SIGNATURE, png, vector
 from calibrant.report.page import Page, Table
 
 TABLES, PLOTS = (".md", ".tex", ".csv"), (".svg", ".pdf", ".png")
-MARK = f"A table written by {MAKER}."
+MARK = "A table written by Calibrant."
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -87,15 +85,12 @@ def _suffix(path: Path, known: tuple[str, ...], kind: str) -> str:
 
 
 def check_table_path(path: Path, text: str | None = None) -> None:
-    """A CSV file has no mark, so it is replaced only by `text` that has all of its columns."""
-
-    def header(lines: str) -> set[str]:
-        return set(next(csv.reader(io.StringIO(lines.partition("\n")[0])), []))
+    """A CSV file has no mark, so it is replaced only by `text` that has the same header."""
 
     def is_ours(start: bytes) -> bool:
         if suffix != ".csv":
             return MARK.encode() in start[:100]
-        return text is None or header(start.decode(errors="replace")) <= header(text)
+        return text is None or start.startswith(text.partition("\n")[0].encode() + b"\n")
 
     suffix = _suffix(path, TABLES, "a table")
     check_output(path, "an earlier copy of this table", TABLES, is_ours)
@@ -103,28 +98,31 @@ def check_table_path(path: Path, text: str | None = None) -> None:
 
 def check_plot_path(path: Path) -> None:
     def is_ours(start: bytes) -> bool:
-        return MAKER.encode() in path.read_bytes()  # a PDF names its maker at its end
+        return SIGNATURE.encode() in path.read_bytes()  # a PDF names its maker at its end
 
     _suffix(path, PLOTS, "a plot")
-    check_output(path, f"a plot made by {MAKER}", PLOTS, is_ours)
+    check_output(path, "a plot made by Calibrant", PLOTS, is_ours)
 
 
 def _slug(name: str) -> str:
     return re.sub(r"\W+", "_", name.lower()).strip("_")
 
 
-def write_table(page: Page, path: Path) -> None:
-    """The table whose title the file's name repeats, or else the first."""
+def write_table(page: Page, path: Path) -> str:
+    """The table whose title starts as the file's name, or else the first. Returns that title."""
     check_table_path(path)
     if not (tables := [b for b in page.blocks if isinstance(b, Table) and b.frame.height]):
         raise InputError(f"There is no table to write to {path}.")
-    table = next((t for t in tables if _slug(t.title) == _slug(path.stem)), tables[0])
+    table = next(
+        (t for t in tables if f"{_slug(t.title)}_".startswith(f"{_slug(path.stem)}_")), tables[0]
+    )
     check_table_path(path, text := WRITERS[path.suffix.lower()](table))
     write_text(path, text)
+    return table.title
 
 
-def write_plot(page: Page, path: Path) -> None:
-    """The plot whose name the file's repeats, or else the first."""
+def write_plot(page: Page, path: Path) -> str:
+    """The plot whose name the file's repeats, or else the first. Returns that name."""
     check_plot_path(path)
     if not (plots := page.plots):
         raise InputError(f"There is no plot to write to {path}.")
@@ -134,3 +132,4 @@ def write_plot(page: Page, path: Path) -> None:
     )
     with replacing(path) as scratch:
         scratch.write_bytes(png(plot) if kind == "png" else vector(plot, kind))
+    return plot.name

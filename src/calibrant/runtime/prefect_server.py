@@ -5,6 +5,7 @@ never fires a schedule. This is the one place that uses the inner parts of Prefe
 """
 
 import asyncio
+import logging
 import os
 import socket
 import subprocess
@@ -81,6 +82,20 @@ def prefect_api(store: Store, port: int | None = None) -> Iterator[Callable[[], 
             return url
 
         yield ready
+
+
+@contextmanager
+def quiet_console() -> Iterator[None]:
+    """Prefect must have been imported, which is when it sets up its logging."""
+    loggers = map(logging.getLogger, (None, "prefect"))
+    levels = {h: h.level for logger in loggers for h in logger.handlers if h.name == "console"}
+    try:
+        for handler in levels:
+            handler.setLevel(logging.CRITICAL)
+        yield
+    finally:
+        for handler, level in levels.items():
+            handler.setLevel(level)
 
 
 def _finish(server: Child | None) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from calibrant.data.identity import Identity
 from calibrant.data.predictions import Deal, Predictions
 from calibrant.metrics.scores import right_rows
 from calibrant.numerics.arrays import Array, ratio, weighted
@@ -31,9 +32,9 @@ class Noise(NamedTuple):
     """How much too high noise may have made the figure."""
 
 
-def _dealt(rows: Predictions, order: Array | None) -> Deal:
-    if order is None:
-        return rows.dealt(BLOCKS, 0)
+def _dealt(rows: Predictions, identity: Identity) -> Deal:
+    if (order := identity.order) is None:
+        return rows.dealt(BLOCKS, identity.seed)
     if rows.group is not None:  # a group goes where its first case does, however it is numbered
         first = np.full(rows.group.max() + 1, len(order))
         np.minimum.at(first, rows.group, order)
@@ -62,22 +63,22 @@ def _of_ece(deal: Deal, whole: Predictions, bins: int, binning: Binning) -> Nois
 
 
 def _of_loss(
-    deal: Deal, summed: Predictions | None, losses: Callable[[Array, Array, Scale], Array]
+    deal: Deal,
+    summed: Predictions | None,
+    losses: Callable[[Array, Array, Scale], Array],
+    seed: int,
 ) -> Noise:
     if summed is None:
         return _noise(deal, losses(deal.rows.truth, deal.rows.given, deal.rows.scale))
-    deal = summed.dealt(BLOCKS, 0)  # a tally has all classes' losses apart
+    deal = summed.dealt(BLOCKS, seed)  # a tally has all classes' losses apart
     return _noise(deal, deal.rows.score)
 
 
 def noise_of(
-    rows: Predictions, figures: dict[str, float], order: Array | None, bins: int, binning: Binning
+    rows: Predictions, figures: dict[str, float], identity: Identity, bins: int, binning: Binning
 ) -> dict[str, Noise]:
-    """For each figure that models can be ranked by, if these rows have it.
-
-    `order` is each row's place among the cases, if ids give one. Otherwise its own place serves.
-    """
-    deal, found = _dealt(rows, order), {}
+    """For each figure that models can be ranked by, if these rows have it."""
+    deal, found = _dealt(rows, identity), {}
     if np.isfinite(figures["auroc"]):
         ranked, rising = rank(deal.rows)
         influence = auroc_influence(ranked, figures["auroc"])
@@ -86,6 +87,6 @@ def noise_of(
         found["accuracy"] = _noise(deal, right_rows(deal.rows))
     if rows.scale != "raw":
         found["ece"] = _of_ece(deal, rows, bins, binning)
-        found["brier"] = _of_loss(deal, rows.view("brier"), squared_errors)
-        found["log_loss"] = _of_loss(deal, rows.view("log_loss"), log_losses)
+        found["brier"] = _of_loss(deal, rows.view("brier"), squared_errors, identity.seed)
+        found["log_loss"] = _of_loss(deal, rows.view("log_loss"), log_losses, identity.seed)
     return found

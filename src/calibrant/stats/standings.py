@@ -28,12 +28,13 @@ class Standings(NamedTuple):
     """Each matrix has, at [i, j], how far model i is behind model j."""
 
     behind: Array
-    least: Array
+    low: Array
     """The low end of its interval. All the intervals hold together 95% of the time."""
 
     @property
-    def beaten(self) -> Array:
-        return self.least.max(1) > 1e-12
+    def loses(self) -> Array:
+        """Whether model i is beaten by model j."""
+        return self.low > 1e-12
 
 
 @cache
@@ -46,7 +47,7 @@ def _critical(models: int, freedom: int) -> float:
     return float(studentized_range.ppf(1 - ALPHA, models, freedom) / np.sqrt(2))
 
 
-def _reach_of_seeds(models: Sequence[Seeds]) -> Array:
+def _margin_of_seeds(models: Sequence[Seeds]) -> Array:
     seeds = np.array([len(model.values) for model in models])
     if not (shown := seeds > 1).any():
         return np.full((len(models), len(models)), np.inf)
@@ -57,16 +58,14 @@ def _reach_of_seeds(models: Sequence[Seeds]) -> Array:
     typical = np.median(variance[shown] * (seeds[shown] - 1) / chdtri(seeds[shown] - 1, 0.5))
     of_mean = np.where(shown, np.maximum(variance, typical), max(variance.max(), typical)) / seeds
     # Of unequal numbers of seeds, the fewer limit what is known of the difference's spread.
-    known = np.where(shown, seeds, seeds[variance.argmax()]) - 1
-    freedom = np.maximum(
-        np.minimum.outer(known, known) * np.add.outer(shown * 1, shown * 1).clip(1), 1
-    )
+    known = np.where(shown, seeds, seeds[shown][variance[shown].argmax()]) - 1
+    freedom = np.minimum.outer(known, known) * np.where(np.outer(shown, shown), 2, 1)
     distinct, places = np.unique(freedom, return_inverse=True)
     critical = np.array([_critical(len(models), int(number)) for number in distinct])[places]
     return critical * np.sqrt(np.add.outer(of_mean, of_mean))
 
 
-def _reach_of_rows(models: Sequence[Seeds]) -> Array:
+def _margin_of_rows(models: Sequence[Seeds]) -> Array:
     units = min(noise.units for model in models for noise in model.noises)
     if units < FEWEST_UNITS:
         return np.full((len(models), len(models)), np.inf)
@@ -87,11 +86,11 @@ def standings(models: Sequence[Seeds], *, higher_is_better: bool, with_seeds: bo
     means = np.array([np.mean(model.values) for model in models]) * (-1 if higher_is_better else 1)
     with np.errstate(invalid="ignore"):
         behind = np.subtract.outer(means, means)
-    least = np.where(np.isposinf(behind), np.inf, -np.inf)  # an infinite loss is beaten
+    low = np.where(np.isposinf(behind), np.inf, -np.inf)  # an infinite loss is beaten
     finite = np.flatnonzero(np.isfinite(means))
     if len(usable := [models[place] for place in finite.tolist()]) > 1:
-        reach = np.hypot(_reach_of_rows(usable), _reach_of_seeds(usable) if with_seeds else 0)
+        margin = np.hypot(_margin_of_rows(usable), _margin_of_seeds(usable) if with_seeds else 0)
         inflation = np.array([np.mean([noise.inflation for noise in m.noises]) for m in usable])
         among = np.ix_(finite, finite)
-        least[among] = behind[among] - reach - inflation[:, None]
-    return Standings(behind, least)
+        low[among] = behind[among] - margin - inflation[:, None]
+    return Standings(behind, low)

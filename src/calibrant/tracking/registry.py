@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from calibrant import calibrators
@@ -23,6 +24,9 @@ class Registered(NamedTuple):
 class NotRegistered(InputError):
     """There is no such model, version or alias."""
 
+    aliases: Sequence[str] = ()
+    """Those that the model has."""
+
 
 def fetch(client: Client, uri: str) -> Registered:
     """`uri` is models:/NAME@ALIAS or models:/NAME/VERSION. None of the model's code is run."""
@@ -38,7 +42,7 @@ def fetch(client: Client, uri: str) -> Registered:
         except mlflow.MlflowException as error:
             if error.error_code not in ABSENT:
                 raise
-            raise NotRegistered(_absent(client, uri, name)) from None
+            raise _absent(client, uri, name) from None
         pinned = f"models:/{name}/{version.version}"
         source = client.mlflow.get_model_version_download_uri(name, version.version)
         if (path := _calibrator_file(client, source, folder)) is None:
@@ -58,9 +62,11 @@ def _calibrator_file(client: Client, source: str, folder: str) -> str | None:
     return download(about["data"]) if is_ours else None
 
 
-def _absent(client: Client, uri: str, name: str) -> str:
+def _absent(client: Client, uri: str, name: str) -> NotRegistered:
     known = {model.name: model for model in client.mlflow.search_registered_models()}
     there = f"Its models are: {listing(known, 10) or 'none'}."
     if name in known:
         there = f"The aliases of {name} are: {listing(known[name].aliases) or 'none'}."
-    return f"There is no {uri} in {client.location.address.shown}. {there}"
+    error = NotRegistered(f"There is no {uri} in {client.location.address.shown}. {there}")
+    error.aliases = list(known[name].aliases) if name in known else []
+    return error

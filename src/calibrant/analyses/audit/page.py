@@ -10,11 +10,12 @@ import numpy as np
 
 from calibrant.analyses.audit import trend
 from calibrant.analyses.audit.scores import AuditResult
+from calibrant.analyses.logged import TOP_CLASS
 from calibrant.data.columns import WINDOW
 from calibrant.data.dataset import Dataset
 from calibrant.errors import count
 from calibrant.formats.rescore import is_calibrated, original_scores
-from calibrant.formats.times import is_plain_step
+from calibrant.formats.times import instant, is_plain_step
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import (
@@ -46,6 +47,8 @@ def page(found: AuditResult) -> Page:
         together = f"All periods together: {found.finding}"
         is_only_overall = found.verdict in FAULTS and not found.faulty_periods
         lead[:1] = [together, over_time] if is_only_overall else [over_time, together]
+    if stopped := trend.stopped(found.periods, origin.columns):
+        lead.insert(0, stopped)
     if asked := found.questions:
         lead.append(asked.finding)
         if best := asked.best_within:
@@ -73,12 +76,18 @@ def page(found: AuditResult) -> Page:
             Table("More figures", figures_frame(OTHERS, values), brief=False),
             Table("Bins", found.bins, band, brief=False),
         ],
-        found.footnotes(found.notes),
-        "miscalibrated" if found.faulty_periods else found.verdict,
+        [note for note in found.footnotes(found.notes) if note != stopped],
+        _tone(found, is_stale=bool(stopped)),
         _calibrate_command(found.dataset, trend.faulty_since(found.periods))
         if found.needs_calibrator
         else "",
     )
+
+
+def _tone(found: AuditResult, *, is_stale: bool) -> str | None:
+    if found.faulty_periods:
+        return "miscalibrated"
+    return None if is_stale and found.verdict == "calibrated" else found.verdict
 
 
 def _classes_table(found: AuditResult) -> Table:
@@ -92,7 +101,11 @@ def _calibrate_command(dataset: Dataset, since: str | None) -> str:
     columns = original_scores(dataset) if is_calibrated(dataset) else dataset.origin.columns
     if columns is None or (since and is_plain_step(columns.every or "")):
         return ""
-    columns = replace(columns, since=since or columns.since, every=None, calibrator=None)
+    if TOP_CLASS in dataset.cautions:  # such a calibrator would not take the model's own scores
+        return ""
+    starts = [start for start in (since, columns.since) if start]
+    since = max(starts, key=lambda start: instant(start, "--since"), default=None)
+    columns = replace(columns, since=since, every=None, calibrator=None)
     if not columns.flags(*WINDOW):
         columns = replace(columns, time=None)
     if not dataset.origin.path:

@@ -104,8 +104,8 @@ class AuditResult(AnalysisResult):
 
     @property
     def latest(self) -> dict[str, Any]:
-        """The last period's figures, if there are periods."""
-        return trend.latest(self.periods)
+        """The last period's figures. They are undefined if a recent window ends with no rows."""
+        return trend.latest(self.periods, self.dataset.origin.columns)
 
     def figures(self) -> dict[str, Figure]:
         found = super().figures()
@@ -211,7 +211,13 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
     step = trend.next_step(periods) or step
     if dataset.slip:
         step = f"If the columns are as you meant them: {step}"
-    notes = [*dataset.cautions, *dataset.notes, *explain_gaps(predictions, figures.metrics)]
+    stopped = list(filter(None, [trend.stopped(periods, dataset.origin.columns)]))
+    notes = [
+        *stopped,
+        *dataset.cautions,
+        *dataset.notes,
+        *explain_gaps(predictions, figures.metrics),
+    ]
     notes += explain_intervals(figures.metrics, figures.intervals)
     notes += [*error.note(dataset, bins, binning), *sampled, *wording.shared_alarms(share)]
     return AuditResult(

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from calibrant.analyses.audit.wording import digits
-from calibrant.data.columns import Question
+from calibrant.data.columns import Columns, Question
 from calibrant.errors import count
-from calibrant.formats.times import as_times, in_time_order
+from calibrant.formats.times import as_times, in_time_order, period_length, spelled
+from calibrant.formats.window import window_of
 from calibrant.report.canvas import BLUE, ORANGE, label, legend
 from calibrant.report.page import Plot, Table
 from calibrant.stats.cells import FEWEST_UNITS
@@ -33,9 +34,23 @@ def in_order(table: pl.DataFrame) -> pl.DataFrame:
     return table.sort(pl.col("slice").cast(order)).rename({"slice": "period"})
 
 
-def latest(periods: pl.DataFrame) -> dict[str, Any]:
-    if periods.is_empty():
-        return {}
+def stopped(periods: pl.DataFrame, columns: Columns) -> str:
+    """A sentence, if the window has room for more periods after the last one that has rows."""
+    window = window_of(columns)
+    if periods.is_empty() or not (columns.last and window and window.end):
+        return ""
+    step = str(period_length(str(columns.every)))
+    if (following := as_times(periods["period"].tail(1)).dt.offset_by(step)[0]) >= window.end:
+        return ""
+    return (
+        f"No row from {spelled(following)} on has both a score and a label, though the window "
+        f"runs until {spelled(window.end)}. Check that they are still arriving."
+    )
+
+
+def latest(periods: pl.DataFrame, columns: Columns) -> dict[str, Any]:
+    if periods.is_empty() or stopped(periods, columns):
+        return {"fault": None, "verdict": None}
     last = {"verdict": None} | periods.row(-1, named=True)
     return last | {"fault": None if last.get("too_few", True) else last["verdict"] in FAULTS}
 

@@ -10,6 +10,7 @@ import polars as pl
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.compare.cases import cases_of
 from calibrant.analyses.result import AnalysisResult, hidden
+from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError, check_between, count
@@ -122,7 +123,7 @@ def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
     notes += explain_nulls(effects)
     return CompareResult(
         paired=paired,
-        finding=_finding(spread, effects),
+        finding=_finding(spread, effects, a.question),
         a=first,
         b=second,
         differences=differences,
@@ -142,10 +143,12 @@ def _excludes_zero(interval: Interval) -> bool:
     return interval[0] > 1e-12 or interval[1] < -1e-12
 
 
-def _finding(spread: Spread, effects: pl.DataFrame) -> str:
+def _finding(spread: Spread, effects: pl.DataFrame, question: Question) -> str:
     """The three claims share 5%, so one that its own interval only just shows is put as a maybe."""
     sentences, alone, together = [], spread.intervals(TAIL), spread.intervals(TAIL / len(CLAIMS))
     for name, better, worse, sign in CLAIMS:
+        if name == "brier" and question == "correct":  # a model that is surely wrong scores well
+            better, worse = (f"knows {how} when it is right" for how in ("better", "less well"))
         (low, high), value = alone[name], spread.value[name]
         if _excludes_zero(alone[name]):
             claim = f"{better if sign * (low + high) > 0 else worse} "

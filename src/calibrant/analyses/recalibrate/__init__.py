@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 from calibrant.analyses.base import Analysis, bins_option, seed_option
 from calibrant.analyses.calibrate import Calibrate, check_model_name, method_option
 from calibrant.data.columns import ScoreColumns
-from calibrant.errors import InputError
+from calibrant.errors import InputError, listing
 
 if TYPE_CHECKING:
     from calibrant.analyses.recalibrate.result import RecalibrateResult
@@ -72,19 +71,23 @@ class Recalibrate(Analysis):
             cut = cut.replace(hour=0, minute=0, second=0)
         start, middle, end = map(spelled, (window.start, cut, window.end))
         deployed = reading.Settled(replace(asked, since=middle, until=end, last=None, delay=None))
-        with suppress(NotRegistered):
+        cautions = []
+        try:
             deployed = reading.settle(deployed.columns, store)
+        except NotRegistered as error:
+            if error.aliases:
+                cautions.append(
+                    f"The model's other aliases are not moved: {listing(error.aliases)}."
+                )
         later = replace(deployed.columns, calibrator=None)
         sides = [replace(later, since=start, until=middle), later]
         datasets = [reading.read(files[0], columns, scheduler) for columns in sides]
         reading.refuse_unused(later, datasets)
         if deployed.calibrator:
             datasets.append(reading.read_settled(files[0], deployed, scheduler))
-        target = replace(datasets[0].origin.columns, calibrator=shared.calibrator)
-        return [
-            replace(datasets[0], origin=replace(datasets[0].origin, columns=target)),
-            *datasets[1:],
-        ]
+        earlier, *rest = datasets
+        origin = replace(earlier.origin, columns=replace(sides[0], calibrator=shared.calibrator))
+        return [replace(earlier, origin=origin, cautions=(*cautions, *earlier.cautions)), *rest]
 
     def result_type(self) -> "type[RecalibrateResult]":
         from calibrant.analyses.recalibrate.result import RecalibrateResult

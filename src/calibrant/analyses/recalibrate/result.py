@@ -27,6 +27,8 @@ from calibrant.stats.intervals import UNDEFINED, Interval, around
 from calibrant.stats.verdict import FAULTS
 from calibrant.tracking.record import Promotion, Record
 
+CLEAR_AUROC = 0.05
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class RecalibrateResult(AnalysisResult):
@@ -95,6 +97,8 @@ class RecalibrateResult(AnalysisResult):
         target = TARGET.fullmatch(columns.calibrator or "")
         assert target and columns.until
         record.register, tags = target["name"], {FITTED_UNTIL: columns.until}
+        if self.deployed is None and self.method == "none":  # it mends nothing, so hides nothing
+            tags = {}
         record.promotion = Promotion(target["alias"], self.deployed, self.finding, tags)
         return record
 
@@ -133,7 +137,15 @@ def recalibrate(
     old = selection.applied(present, raw) if present else raw
     gain, (low, high) = _gain(old, new)
     by_how_much = f"on the later rows, by {gain:.2g} in log loss ({low:.2g} to {high:.2g})"
-    if not present:
+    ranks = [measure(side, only=["auroc"]).metrics["auroc"] for side in (old, new)]
+    reverses = old.scale != "raw" and ranks[0] < 0.5 - CLEAR_AUROC < 0.5 + CLEAR_AUROC < ranks[1]
+    if reverses:
+        promoted = False
+        finding = (
+            f"Not promoted. The scores rank the later rows backwards (AUROC {ranks[0]:.2f}), and a "
+            "new calibrator would reverse them. Check the labels, and which class is positive."
+        )
+    elif not present:
         calibrator, why = _first_calibrator(fitted, by_how_much, low > 0)
         new, promoted = selection.applied(calibrator, raw), True
         gain, (low, high) = _gain(old, new)
@@ -151,7 +163,8 @@ def recalibrate(
             f"the later rows ({low:.2g} to {high:.2g}), which is {doubt}. "
             f"{target} still names {version}."
         )
-    if fault := diagnose(new if promoted else old, share=1 / NIGHTS).verdict in FAULTS:
+    fault = diagnose(new if promoted else old, share=1 / NIGHTS).verdict in FAULTS
+    if fault and not reverses:
         finding += (
             " The one that is deployed has a fault on the later rows. If the data changed "
             "within the window, fit on the rows since that change."

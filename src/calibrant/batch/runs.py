@@ -11,6 +11,8 @@ import polars as pl
 
 from calibrant.analyses.gates import SIGNS
 from calibrant.errors import InputError, shorten, suggest
+from calibrant.formats.times import instant
+from calibrant.stats.figures import METRICS
 from calibrant.tracking.client import Client
 from calibrant.tracking.opening import opened
 from calibrant.tracking.runs import (
@@ -44,7 +46,10 @@ class Condition(NamedTuple):
             raise InputError(
                 f"--where reads like 'ece<0.05' or split=val, not \"{shorten(text)}\"."
             )
-        if found[2][0] in "<>" and found[1] != "started" and _number(found[3]) is None:
+        if found[1] == "started":
+            return cls(found[1], found[2], instant(found[3], "started").isoformat(" "))
+        is_numeric = found[2][0] in "<>" or found[1].rpartition("/")[2] in METRICS
+        if is_numeric and _number(found[3]) is None:
             raise InputError(f'The condition "{shorten(text)}" must compare with a number.')
         return cls(*found.groups())
 
@@ -76,7 +81,8 @@ def _row(run: Any) -> dict[str, Any]:
     own["reason"] = tags.get(FAILURE_TAG) or tags.get(GATE_TAG)
     words = {name: value for name, value in tags.items() if "." not in name}
     metrics = {name: _number(value) for name, value in run.data.metrics.items()}
-    return own | run.data.params | words | metrics | own
+    rest = run.data.params | words | metrics
+    return own | {name: value for name, value in rest.items() if name not in own}
 
 
 def listed(
