@@ -38,7 +38,9 @@ def _seed(*columns: Array) -> int:
 def _is_sorted(values: Array) -> bool:
     """Even within a few parts, such as the classes."""
     steps = np.sign(np.diff(values))
-    return bool(abs(steps.sum()) > 0.5 * np.count_nonzero(steps))
+    changes = np.count_nonzero(steps)
+    if_shuffled = np.count_nonzero(np.diff(np.random.default_rng(0).permutation(values)))
+    return bool(abs(steps.sum()) > changes / 2 or changes < if_shuffled / 4)
 
 
 def _follow_the_model(rows: Predictions) -> bool:
