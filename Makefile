@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-bench/bin
 
-.PHONY: install run test lint bench
+.PHONY: install run test test-servers lint bench
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ run: install
 	$(BIN)/calibrant run $(ARGS)
 
 test: install
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 -m 'not servers' $(ARGS)
+
+test-servers: install
+	$(BIN)/pytest -m servers $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

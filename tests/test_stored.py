@@ -64,6 +64,24 @@ def test_its_runs_models_and_networks_open_and_are_reused(project, cli, prefect,
     assert (served == load("cal.json").predict(scores)).all()
 
 
+def test_its_runs_are_listed_compared_and_repeated(project, cli, prefect):
+    runs = {run.info.run_name: run for run in mlflow_runs(project / "mlruns")}
+    visible, quality = (runs[f"{variant} seed 0"].info.run_id for variant in ("visible", "quality"))
+    assert len(cli("runs", "--json").json["runs"]) == 3
+    assert cli("compare", visible, quality, "--json").json["paired"]
+    assert not calibrant.load_network(quality).training
+    for name in ("nightly", "quality seed 0"):
+        again = cli("audit", runs[name].info.run_id, "--json").json
+        assert again["metrics"]["ece"] == pytest.approx(runs[name].data.metrics["ece"])
+        assert again["question"] == ("positive" if name == "nightly" else "correct")
+    assert cli("rerun", runs["quick"].info.run_id, "--json").json["reused"] == 2
+    by_file, by_name = (
+        cli("audit", "preds.csv", "--label", "y", "--calibrator", name, "--json").json["metrics"]
+        for name in ("cal.json", "models:/mended/1")
+    )
+    assert by_file == by_name
+
+
 def test_the_trainer_still_gives_the_weights_that_it_reuses(project):
     from calibrant.conf.loader import load as load_config
     from calibrant.study.keys import first_key

@@ -19,7 +19,7 @@ from support import background, mlflow_runs, sample, until
 
 from calibrant.runtime.children import listen
 
-pytestmark = pytest.mark.xdist_group("story")
+pytestmark = pytest.mark.servers
 
 
 def free_port():

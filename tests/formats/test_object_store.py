@@ -104,6 +104,13 @@ def test_labels_are_joined_from_it_and_a_calibrator_is_applied_to_it(server, cli
     assert refused.code == 2 and "not written" in refused.err
 
 
+def test_a_batch_lists_it_and_reuses_it(server, cli, prefect):
+    command = ["evaluate", "s3://bucket/log/day={model}/part.parquet", *COLUMNS, "--json"]
+    first, again = cli(*command).json, cli(*command).json
+    assert [file["model"] for file in first["files"]] == ["0", "1", "2"]
+    assert (first["evaluated"], again["reused"]) == (3, 3)
+
+
 def test_a_flow_reads_it_and_keeps_no_secret(server, cli, prefect, store, small_limits):
     Path("jobs").mkdir()
     Path("jobs/nightly.yaml").write_text(

@@ -25,9 +25,15 @@ FORMATS = (
     "%Y-%m-%d %H:%M%#z",
     "%Y-%m-%d %I:%M %p",
     "%Y-%m-%d %I:%M:%S %p",
+    *(f"{day}{clock}" for day in ("%d %B %Y", "%B %d %Y") for clock in ("", " %H:%M", " %T")),
 )
+USUAL = ("%F", "%F %T", "%FT%T", "%F %T%.f", "%FT%T%.f", "%FT%T%.fZ", "%F %T%.f%#z", "%FT%T%.f%#z")
+"""A column that is all in one of these needs no respelling."""
+FIRST_YEAR = datetime(1_000, 1, 1)
 RESPELLINGS = (
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
+    (r"^(\d\d?)-([A-Za-z]+)-", "$1 $2 "),
+    (r"^([A-Za-z]+ \d\d?),", "$1"),
     (r"(:\d\d),(\d)", "$1.$2"),
     (r"( [+-]\d{4}) [A-Z]+$", "$1"),
     (r"^(\d{1,2})\.(\d{1,2})\.(\d{4})", "$3-$2-$1"),
@@ -65,7 +71,7 @@ def length(text: str, flag: str) -> Length:
 
 
 def instant(text: str, flag: str) -> datetime:
-    if (found := as_times(pl.Series([text]))[0]) is None or found.year < 1_000:
+    if (found := as_times(pl.Series([text]))[0]) is None:
         raise InputError(f'{flag} takes a date or a time, not "{shorten(text)}". {HOW}')
     return found
 
@@ -82,8 +88,18 @@ def as_times(values: pl.Series) -> pl.Series:
         return values.cast(TIME)
     if values.dtype.is_numeric():
         return _of_numbers(values.cast(pl.Float64))
-    codes, distinct = numbered(values)  # a column of dates has few
+    text = values.cast(pl.String)
+    usual = next((format for format in USUAL if _parsed(text.head(1), format).count()), None)
+    if usual and not (times := _parsed(text, usual)).has_nulls():
+        return times
+    codes, distinct = numbered(text)  # a column of dates has few
     return _of_text(distinct.str.strip_chars()).gather(codes)
+
+
+def _parsed(text: pl.Series, format: str) -> pl.Series:
+    times = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    times = times.dt.replace_time_zone(None)
+    return times.set((times < FIRST_YEAR).fill_null(False), None)  # not 01-02-03
 
 
 def _of_numbers(values: pl.Series) -> pl.Series:
@@ -110,11 +126,9 @@ def _of_text(text: pl.Series) -> pl.Series:
     times = _of_numbers(text.cast(pl.Float64, strict=False))
     for pattern, replacement in RESPELLINGS:
         text = text.str.replace(pattern, replacement)
-    text = text.set(~text.str.contains(r"^\d{4}-").fill_null(False), None)  # not 01-02-03
     for format in FORMATS:
         if times.has_nulls():
-            found = text.str.to_datetime(format, time_unit="us", strict=False)
-            times = times.fill_null(found.dt.replace_time_zone(None))
+            times = times.fill_null(_parsed(text, format))
     return times
 
 
