@@ -119,3 +119,15 @@ def test_a_model_that_is_surely_wrong_is_not_called_the_best():
     }
     [said] = wording.findings(of_frames(frames, correct="right"))
     assert "the best" not in said and "--rank accuracy" in said and "and good 7" in said
+
+
+@pytest.mark.parametrize("more", [{}, {"group": "g"}])
+def test_ids_pair_the_rows_that_are_shared(more):
+    y, p = sample(5_000)
+    a = pl.DataFrame({"p": p, "y": y}).with_row_index("id").with_columns(g=pl.col("id") // 5)
+    b = a.with_columns(pl.col("p") * 0.97).sample(4_990, shuffle=True, seed=0)
+    paired, apart = (
+        of_frames({"a": a, "b": b}, label="y", **more, **ids).comparisons().row(0, named=True)
+        for ids in ({"id": "id"}, {})
+    )
+    assert paired["high"] - paired["low"] < (apart["high"] - apart["low"]) / 5

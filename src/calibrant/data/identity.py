@@ -16,8 +16,10 @@ class Identity(NamedTuple):
     """Equal for the same cases. Empty if the rows do not show which cases they are."""
     order: Array | None = None
     """With ids, each row's place in an order that all datasets of these cases share."""
+    hashes: Array | None = None
+    """And the hash of each row's id."""
     seed: int = 0
-    """Datasets with one seed are paired by place, when they are dealt to blocks."""
+    """Without ids, datasets with one seed are paired by place, when they are dealt to blocks."""
 
     @property
     def has_ids(self) -> bool:
@@ -74,7 +76,9 @@ def identity_of(rows: Dataset) -> Identity:
         ids = hashed([rows.to_frame()["id"]])
         rising, order = np.argsort(ids), np.empty(len(ids), np.uint32)
         order[rising] = np.arange(len(ids))
-        return Identity(digest_of(*(column[rising] for column in (ids, *_labels(rows)))), order)
+        return Identity(
+            digest_of(*(column[rising] for column in (ids, *_labels(rows)))), order, ids
+        )
     known = rows.predictions
     if _follow_the_model(known):
         return Identity("", seed=_seed(known.score, known.outcome, known.weight_or_ones))

@@ -33,13 +33,13 @@ class Noise(NamedTuple):
 
 
 def _dealt(rows: Predictions, identity: Identity) -> Deal:
-    if (order := identity.order) is None:
+    if (hashes := identity.hashes) is None:
         return rows.dealt(BLOCKS, identity.seed)
-    if rows.group is not None:  # a group goes where its first case does, however it is numbered
-        first = np.full(rows.group.max() + 1, len(order))
-        np.minimum.at(first, rows.group, order)
-        order = first.argsort().argsort()[rows.group]
-    return Deal(rows, order % BLOCKS, slice(None))
+    if rows.group is not None:  # a group goes where one of its cases does, however it is numbered
+        lowest = np.full(rows.group.max() + 1, hashes.max())
+        np.minimum.at(lowest, rows.group, hashes)
+        hashes = lowest[rows.group]
+    return Deal(rows, (hashes % BLOCKS).astype(np.intp), slice(None))
 
 
 def _noise(deal: Deal, influence: Array, inflation: float = 0.0) -> Noise:
