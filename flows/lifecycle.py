@@ -12,7 +12,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment, flow_run
 from prefect.states import Crashed
 
-from calibrant.analyses.outcome import Baseline
+from calibrant.analyses.changes import Baseline
 from calibrant.conf.schema import AnalysisJob, Config
 from calibrant.errors import InputError
 from calibrant.flows.options import Options

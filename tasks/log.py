@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from prefect.artifacts import create_markdown_artifact
 
-from calibrant.analyses.outcome import Baseline, Outcome
+from calibrant.analyses.changes import Baseline
+from calibrant.analyses.outcome import Outcome
 from calibrant.analyses.result import Result
 from calibrant.conf.loader import anchored, settings_of
 from calibrant.conf.schema import AnalysisJob, Config

@@ -145,6 +145,9 @@ def test_gates_read_each_file_and_a_change_reads_the_means(cli, files):
     )
     assert ran.code == 3 and re.findall(r"\) at ([^;]*)\.", ran.err) == ["a+b, split=test"]
     assert "no figures for new" in ran.json["notes"][-1]
+    Path("preds/a b").rename("elsewhere")
+    notes = cli(*command, "--baseline", first.json["run_id"]).json["notes"]
+    assert notes[-1].startswith("Only the baseline has figures for a_b")
 
 
 def test_yaml_is_swept_scheduled_and_repeated(cli, files, prefect, store, tmp_path, monkeypatch):

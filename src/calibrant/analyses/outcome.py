@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import polars as pl
 
 from calibrant.analyses import gates
+from calibrant.analyses.changes import Baseline, since
 from calibrant.analyses.gates import CHANGE, MOST_REASONS, Gate
-from calibrant.analyses.result import Result, is_number
-from calibrant.errors import CalibrantError, listing
+from calibrant.analyses.result import Result
+from calibrant.errors import CalibrantError
 from calibrant.report.page import Page, Table
 from calibrant.tracking.record import Record
 from calibrant.tracking.tags import (
@@ -19,13 +20,6 @@ from calibrant.tracking.tags import (
 
 SHOWN_CHANGES = ("ece", "auroc", "brier", "good_rate", "coverage", "factor", "threshold", "kept")
 NO_BASELINE = "There is no baseline to compare with, so the gates on a change were skipped."
-
-
-class Baseline(NamedTuple):
-    """The run that gates on a change compare with."""
-
-    run_id: str
-    metrics: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -50,42 +44,17 @@ class Outcome:
         tripped = result.tripped([gate for gate in conditions if gate not in on_change])
         if baseline is None:
             return cls(result, tripped, result.failures, notes=[NO_BASELINE] if on_change else [])
-        changes, new = {}, []
-        for point, figures in result.figures_by_point().items():
-            keys = {name: result.metric_name(name, point) for name in figures}
-            known = {n: baseline.metrics[key] for n, key in keys.items() if key in baseline.metrics}
-            if point and not known:
-                new.append(point)
-                continue
-            moved: dict[str, Any] = {}
-            for name, last in known.items():
-                now: Any = figures[name]
-                if is_number(now):
-                    changes[keys[name]], moved[CHANGE + name] = (last, now), now - last
-            applying = [g for g in on_change if result.has(g.name.removeprefix(CHANGE), figures)]
-            tripped += gates.tripped(applying, moved, point)
-        if new and not changes:
-            tripped += gates.tripped(on_change, {})
-        notes = [f"The baseline has no figures for {listing(new, 5)}."] if new else []
-        then, present = (
-            {
-                key.partition("/")[0]
-                for key in metrics
-                if key.endswith("/brier") and not key.startswith("change/")
-            }
-            for metrics in (baseline.metrics, changes)
-        )
-        if "" not in result.figures_by_point() and (gone := sorted(then - present)):
-            notes.append(f"Only the baseline has figures for {listing(gone, 5)}.")
-        return cls(result, tripped, result.failures, changes, {"baseline": baseline.run_id}, notes)
+        changes, on_changes, notes = since(baseline, result, on_change)
+        where = {"baseline": baseline.run_id}
+        return cls(result, tripped + on_changes, result.failures, changes, where, notes)
 
     @property
     def document(self) -> dict[str, Any]:
         """What `--json` prints."""
         document = {**self.where, **self.result.to_dict()}
-        return document | (
-            {"notes": [*document.get("notes", []), *self.notes]} if self.notes else {}
-        )
+        if self.notes:
+            document["notes"] = [*document.get("notes", []), *self.notes]
+        return document
 
     def page(self, *, with_reasons: bool = True) -> Page:
         page = self.result.page()

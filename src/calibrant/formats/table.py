@@ -125,10 +125,11 @@ class Table:
         self, name: str, bad: pl.Series | Array, rule: str = "", advice: str = ""
     ) -> NoReturn:
         series = self.get(name)
-        shown = series.is_null() if series.dtype.is_nested() else self._single(name).cast(pl.String)
+        shown = series.is_null() if series.dtype.is_nested() else self.single(name).cast(pl.String)
         self.locator({"": name}).refuse("", shown, np.asarray(bad), rule, advice)
 
-    def _single(self, name: str) -> pl.Series:
+    def single(self, name: str) -> pl.Series:
+        """A column that has one plain value in each row. Any other is refused."""
         series = self.get(name)
         if series.dtype.is_nested() or series.dtype == pl.Object:
             raise InputError(
@@ -140,7 +141,7 @@ class Table:
         return binary_as_text(series) if series.dtype == pl.Binary else series
 
     def _text(self, name: str) -> pl.Series:
-        return tidied(self._single(name).cast(pl.String))
+        return tidied(self.single(name).cast(pl.String))
 
     def missing(self, name: str, classes: Collection[str] | None = None) -> Array:
         """The rows with no value. If the column holds labels, `classes` are the known ones."""
@@ -241,7 +242,7 @@ class Table:
         return np.column_stack([self.numbers(name) for name in names])
 
     def labels(self, name: str) -> Labels:
-        series = self._single(name)
+        series = self.single(name)
         codes, values = numbered(series)
         spellings = tidied(values.cast(pl.String)).to_list()
         whole = self.vocabulary.get(name, {})
@@ -251,13 +252,13 @@ class Table:
         return Labels(codes, list(places), [whole.get(s, 0) for s in places] if whole else None)
 
     def keys(self, name: str) -> pl.Series:
-        return as_keys(self._single(name))
+        return as_keys(self.single(name))
 
     def needed_keys(self, names: Sequence[str], what: str) -> list[pl.Series]:
         """The keys that tell groups or cases apart. An instant is one key in any time zone."""
         found = []
         for name in names:
-            series = self._single(name)
+            series = self.single(name)
             if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
                 series = series.dt.convert_time_zone("UTC")
             found.append(as_keys(series))
@@ -281,7 +282,7 @@ class Table:
         """Each row's slice as a number, and the slices' names, which may repeat."""
         codes, values = np.zeros(0, np.intp), list[pl.Series]()
         for name in names:
-            series = self._single(name)
+            series = self.single(name)
             own, distinct = numbered(
                 series if series.dtype in (pl.String, pl.Enum) else as_keys(series)
             )

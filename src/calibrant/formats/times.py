@@ -134,9 +134,7 @@ def _of_text(text: pl.Series) -> pl.Series:
 
 def times_of(table: Table, name: str, advice: str = HOW) -> pl.Series:
     """A column's times. A row that has none is refused."""
-    if table.get(name).dtype.is_nested():
-        raise InputError(f'{table.name}: "{name}" does not hold times.')
-    if (times := as_times(table.get(name))).has_nulls():
+    if (times := as_times(table.single(name))).has_nulls():
         if (missing := table.missing(name)).any():
             table.refuse(name, missing, advice="Every row needs a time.")
         table.refuse(name, times.is_null(), "it must be a date or a time", advice)
@@ -157,6 +155,7 @@ def period_length(every: str) -> Length:
 def periods_of(table: Table, name: str, every: str) -> pl.Series:
     """The start of each row's period, as text."""
     if is_plain_step(every):
+        table.single(name)  # a list is no time
         values = table.numbers(name, advice="For dates, give --every a unit, as in 1d.")
         if (bad := ~(np.abs(values) < 1e18)).any():
             table.refuse(name, bad, advice="Every row needs a time.")
