@@ -1,6 +1,6 @@
 """Running a configuration as a flow, with a Prefect server that comes and goes with it."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -10,7 +10,7 @@ from calibrant.conf.loader import expand, spelled
 from calibrant.conf.schema import AnalysisJob, BatchJob, Config, Study
 from calibrant.errors import InputError
 from calibrant.flows.options import DEFAULTS, Options
-from calibrant.runtime.prefect_server import prefect_api, quiet_console
+from calibrant.runtime.prefect_server import is_shared, prefect_api, quiet_console
 from calibrant.runtime.store import Store
 from calibrant.runtime.tuning import importing
 
@@ -71,12 +71,22 @@ def run(config: Config, options: Options | None = None, *, quiet: bool = False) 
             flow = flow_for(config)
             for module in LATER if isinstance(config, BatchJob) else ():
                 import_module(module)
-        if isinstance(config, BatchJob):
-            plan_of(config, store).check_readable()
-        _set_up_mlflow(store)
-        ready()
+        with _meanwhile(config, options, store):
+            _set_up_mlflow(store)
+            ready()
         with quiet_console() if quiet else nullcontext():
             return flow(config, options.model_copy(update={"store": str(store.root)}))
+
+
+def _meanwhile(config: Config, options: Options, store: Store) -> AbstractContextManager[None]:
+    if not isinstance(config, BatchJob):
+        return nullcontext()
+    from calibrant.batch.head_start import head_start
+
+    plan = plan_of(config, store)
+    plan.check_readable()
+    is_local = not (options.scheduler or is_shared())
+    return head_start(plan, store) if is_local and not options.fresh else nullcontext()
 
 
 def _set_up_mlflow(store: Store) -> None:

@@ -276,3 +276,15 @@ def test_labels_by_place_need_the_columns_in_one_order(cli):
         "evaluate", "{model}_{split}.csv", "--score", "p_*", "--label", "y", "--fit", "split=val"
     )
     assert ran.code == 1 and "places among its score columns" in ran.err
+
+
+def test_a_first_run_on_a_server_of_its_own_logs_what_it_did_meanwhile(cli, shell, files, store):
+    command = [*files(["sharp", "loud"], 2), "--fit", "split=val", "--json"]
+    first = shell(*command, env={"PREFECT_API_URL": ""}).json
+    assert (first["evaluated"], first["reused"]) == (8, 0)
+    assert [path.suffix for path in (store / "evaluations").iterdir()] == [".zip"] * 8
+    for file in first["files"]:
+        assert (store / f"artifacts/{file['run_id']}/artifacts/predictions.parquet").is_file()
+    for ours, theirs in zip(cli(*command, "--fresh").json["files"], first["files"], strict=True):
+        assert ours["calibrated/ece"] == pytest.approx(theirs["calibrated/ece"])
+        assert ours["brier"] == pytest.approx(theirs["brier"])

@@ -33,10 +33,14 @@ PLAIN = ("curves", "cautions", "notes", "run_id")
 
 
 class EvaluationCache:
-    """`place` is where runs are logged, since an entry names the run that has its predictions."""
+    """`place` is where runs are logged, since an entry names the run that has its predictions.
 
-    def __init__(self, store: Store, place: str, *, fresh: bool = False) -> None:
-        self._folder, self._place, self._fresh = store.folder("evaluations"), place, fresh
+    An entry that has not been logged yet holds those itself, and serves any place.
+    """
+
+    def __init__(self, store: Store, place: str = "", *, fresh: bool = False) -> None:
+        self._place = hashlib.sha256(place.encode()).hexdigest()[:16]
+        self._folder, self._fresh = store.folder("evaluations"), fresh
         self._digest = cache(_digest)  # many files may share one table of labels
 
     def key(self, item: Item, fitted_on: str) -> str:
@@ -54,7 +58,7 @@ class EvaluationCache:
             window,
         )
         fit = item.fits, fitted_on, item.problem, calibrator and calibrator.to_dict(), notes
-        versions = code_version(), np.__version__, pl.__version__, self._place
+        versions = code_version(), np.__version__, pl.__version__
         return hashlib.sha256(repr((contents, settings, fit, versions)).encode()).hexdigest()
 
     def put(self, found: Evaluated) -> None:
@@ -69,20 +73,25 @@ class EvaluationCache:
             "about": [scores.cases, scores.has_ids, scores.question],
             "calibrator": found.calibrator and found.calibrator.to_dict(),
         }
-        with replacing(self._path(found.key)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        logged, unlogged = self._paths(found.key)
+        path, left_out = (logged, {FILE}) if found.run_id else (unlogged, set())
+        with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             archive.writestr(SUMMARY, json.dumps(summary))
-            for name in found.files.keys() - {FILE}:
+            for name in found.files.keys() - left_out:
                 archive.writestr(name, found.files[name])
+        if found.run_id:
+            unlogged.unlink(missing_ok=True)
 
     def get(self, key: str) -> Evaluated | None:
         """None if the entry is absent or damaged."""
-        if self._fresh or not key:
+        path = next(filter(Path.exists, self._paths(key)), None)
+        if self._fresh or not key or path is None:
             return None
         try:
-            with zipfile.ZipFile(self._path(key)) as archive:
+            with zipfile.ZipFile(path) as archive:
                 files = {name: archive.read(name) for name in archive.namelist()}
             summary = json.loads(files.pop(SUMMARY))
-            self._path(key).touch()
+            path.touch()
         except (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
             return None
         noise = {n: Noise(np.array(parts), *rest) for n, (parts, *rest) in summary["noise"].items()}
@@ -102,8 +111,12 @@ class EvaluationCache:
                 if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
                     path.unlink()
 
-    def _path(self, key: str) -> Path:
-        return self._folder / f"{key}.zip"
+    @property
+    def is_empty(self) -> bool:
+        return not any(self._folder.iterdir())
+
+    def _paths(self, key: str) -> tuple[Path, Path]:
+        return self._folder / f"{key}-{self._place}.zip", self._folder / f"{key}.unlogged"
 
 
 def _digest(path: str) -> str:
