@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from calibrant.analyses.gates import CHANGE
 from calibrant.conf.loader import configured
 from calibrant.conf.schema import JOBS, Config
 from calibrant.errors import InputError
@@ -23,12 +24,12 @@ def settings_in(client: Client, run: Any) -> dict[str, Any]:
     raise InputError(f"{runs.describe(run)} holds no configuration. {advice}")
 
 
-def config_of(name: str, overrides: Sequence[str] = (), store: Store | None = None) -> Config:
+def config_of(name: str, overrides: Sequence[str] = ()) -> Config:
     """What repeats the run, and would replace nothing that is deployed.
 
     It is compared with that run, or if it has gates on a change, with the same baseline.
     """
-    with opened(store or Store()) as client:
+    with opened(Store()) as client:
         run = runs.find(client, name)
         settings = settings_in(client, run)
     if (job := JOBS.get(settings.get("kind", ""))) and not job.ANALYSIS.repeatable:
@@ -41,7 +42,7 @@ def config_of(name: str, overrides: Sequence[str] = (), store: Store | None = No
         settings |= {"variants": [own["variant"]], "seeds": [int(own["seed"])], "fail_if": []}
         settings["baseline"] = None
     else:
-        has_gates = any(gate.strip().startswith("change.") for gate in settings.get("fail_if", []))
+        has_gates = any(gate.strip().startswith(CHANGE) for gate in settings.get("fail_if", []))
         settings["baseline"] = run.data.tags.get(BASELINE_TAG) if has_gates else run.info.run_id
     settings = {key: value for key, value in settings.items() if key not in ("out", "register")}
     return configured(settings, overrides, runs.describe(run))

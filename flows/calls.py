@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from calibrant.analyses import Analysis
 from calibrant.analyses.recalibrate import Recalibrate
-from calibrant.api import column_options
 from calibrant.batch import Evaluate
 from calibrant.conf.loader import job_for
-from calibrant.data.columns import ScoreColumns
+from calibrant.data.columns import ScoreColumns, column_options
 from calibrant.data.options import as_typed
 from calibrant.errors import InputError
 from calibrant.flows.launch import run

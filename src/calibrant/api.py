@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import polars as pl
 
@@ -17,10 +17,10 @@ from calibrant.analyses.calibrate import Calibrate
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.threshold import Threshold
 from calibrant.data import checks, roles
-from calibrant.data.columns import Columns, Match, Question, ScoreColumns
+from calibrant.data.columns import Columns, Question, column_options
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import as_typed
-from calibrant.errors import InputError, check_choice, suggest
+from calibrant.errors import InputError
 from calibrant.formats.rescore import rescore
 from calibrant.numerics.scales import Binning, Scale
 from calibrant.tallies.tally import Tally
@@ -38,23 +38,6 @@ if TYPE_CHECKING:
 Values: TypeAlias = "ArrayLike"
 """A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
-Options = TypeVar("Options", bound=ScoreColumns)
-
-
-def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
-    """Keywords, checked, as the command line would give them."""
-    known, options = {entry.name: str(entry.type) for entry in fields(kind)}, dict(given)
-    for name, value in given.items():
-        if name not in known:
-            raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
-        if hasattr(value, "collect_schema") or getattr(value, "ndim", 0) > 1:
-            advice = " Join the two frames first, and read the result." if name == "truth" else ""
-            raise InputError(f"{name} takes a name, not a frame.{advice}")
-        if value is not None and known[name] == "str | None":
-            options[name] = as_typed(value)
-    if options.get("match") is not None:
-        check_choice(options["match"], Match, "match")
-    return kind(**options)
 
 
 def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dataset:

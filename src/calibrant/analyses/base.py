@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from calibrant import limits
 from calibrant.data.columns import Columns, ScoreColumns
-from calibrant.data.options import check_bounds, option
+from calibrant.data.options import check_bounds, option, option_of
 from calibrant.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def seed_option() -> int:
 
 def column_option(name: str) -> str | None:
     """A column option that only some analyses take."""
-    return option(None, **next(e.metadata for e in fields(Columns) if e.name == name))
+    return option_of(Columns, name)
 
 
 @dataclass(frozen=True, kw_only=True)

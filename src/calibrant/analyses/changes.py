@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from calibrant.analyses import gates
 from calibrant.analyses.gates import CHANGE, Gate
-from calibrant.analyses.result import Result, is_number
+from calibrant.analyses.result import Result
 from calibrant.errors import listing
+from calibrant.tracking.record import is_number
 
 
 class Baseline(NamedTuple):

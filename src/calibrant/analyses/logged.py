@@ -9,14 +9,12 @@ import polars as pl
 from calibrant import formats
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset, Origin
-from calibrant.data.identity import digest_of, identity_of
+from calibrant.data.identity import Identity, digest_of
 from calibrant.errors import InputError
 from calibrant.files import RUN_URI
 from calibrant.runtime.store import Store
 from calibrant.tracking.record import PREDICTIONS_KEY, PREDICTIONS_VERSION, Record
-from calibrant.tracking.tags import (
-    FILES_TAG,
-)
+from calibrant.tracking.tags import FILES_TAG
 
 FILE = "predictions.parquet"
 ROLES = ("weight", "group", "count")
@@ -26,9 +24,9 @@ TOP_CLASS = (
 )
 
 
-def add_predictions(record: Record, dataset: Dataset) -> None:
+def add_predictions(record: Record, dataset: Dataset, identity: Identity) -> None:
     """Scores and outcomes alone: the source's other columns are not copied anywhere."""
-    frame, identity = dataset.to_frame(), identity_of(dataset)
+    frame = dataset.to_frame()
     kept = frame.select(name for name in ("score", "outcome", *ROLES) if name in frame)
     if identity.order is not None:
         kept = kept.with_columns(case=identity.order)

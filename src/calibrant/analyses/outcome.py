@@ -13,10 +13,7 @@ from calibrant.analyses.result import Result
 from calibrant.errors import CalibrantError
 from calibrant.report.page import Page, Table
 from calibrant.tracking.record import Record
-from calibrant.tracking.tags import (
-    BASELINE_TAG,
-    GATE_TAG,
-)
+from calibrant.tracking.tags import BASELINE_TAG, GATE_TAG
 
 SHOWN_CHANGES = ("ece", "auroc", "brier", "good_rate", "coverage", "factor", "threshold", "kept")
 NO_BASELINE = "There is no baseline to compare with, so the gates on a change were skipped."

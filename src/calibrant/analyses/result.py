@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,7 +17,7 @@ from calibrant.files import plain
 from calibrant.report.canvas import paint
 from calibrant.report.page import Page
 from calibrant.stats.intervals import Interval
-from calibrant.tracking.record import Record
+from calibrant.tracking.record import Record, is_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,10 +29,6 @@ PINNED = ("since", "until", "calibrator")
 def hidden() -> Any:
     """A field that `to_dict` leaves out."""
     return field(compare=False, metadata={"hidden": True})
-
-
-def is_number(value: Figure) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 class Result:

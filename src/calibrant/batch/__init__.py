@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from calibrant.analyses.audit import Audit
 from calibrant.analyses.base import Analysis, bins_option, column_option, seed_option
 from calibrant.analyses.calibrate import Calibrate, method_option
 from calibrant.data.columns import ScoreColumns
-from calibrant.data.options import option
+from calibrant.data.options import option, option_of
 from calibrant.errors import InputError, listing, shorten, suggest
 from calibrant.numerics.scales import Binning
 
@@ -19,11 +19,6 @@ MODEL, SEED = "model", "seed"
 CALIBRATED = "calibrated/"
 RANKS = {"brier": False, "log_loss": False, "ece": False, "auroc": True, "accuracy": True}
 """The figures that models can be ranked by, and whether higher is better."""
-
-
-def _as_in_an_audit(name: str) -> Any:
-    entry = next(entry for entry in fields(Audit) if entry.name == name)
-    return option(entry.default, **entry.metadata)
 
 
 def check_rank(rank: str) -> str:
@@ -59,9 +54,9 @@ class Evaluate(Analysis):
     method: str = method_option()
     by: str | None = column_option("by")
     bins: int = bins_option()
-    binning: Binning = _as_in_an_audit("binning")  # noqa: RUF009
-    tolerance: float | None = _as_in_an_audit("tolerance")
-    repeats: int | None = _as_in_an_audit("repeats")
+    binning: Binning = option_of(Audit, "binning")
+    tolerance: float | None = option_of(Audit, "tolerance")
+    repeats: int | None = option_of(Audit, "repeats")
     seed: int = seed_option()
 
     @property

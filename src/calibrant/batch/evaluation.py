@@ -97,7 +97,7 @@ def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
             _refuse_the_fitting_rows(item, dataset)
     except InputError as error:
         calibrator, problem = None, str(error)
-    audit, scores, mended = score(dataset, options.audit, calibrator)
+    audit, scores, identity, mended = score(dataset, options.audit, calibrator)
     found = Evaluated(scores, problem)
     found.cautions, found.notes = list(audit.dataset.cautions), audit.footnotes(audit.notes)
     try:
@@ -108,7 +108,7 @@ def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
 
     record = Record()
     record.add_json("audit.json", audit.to_dict())
-    add_predictions(record, audit.dataset)
+    add_predictions(record, audit.dataset, identity)
     for start, name, bins in (("", "reliability", audit.bins), (CALIBRATED, "calibrated", mended)):
         if bins is not None and bins.height:
             subject = "calibrated" if start else ""

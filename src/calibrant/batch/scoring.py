@@ -1,7 +1,7 @@
 """What a batch, and so a study, finds out about one set of predictions."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from calibrant.batch import CALIBRATED
 from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
-from calibrant.data.identity import identity_of
+from calibrant.data.identity import Identity, identity_of
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
 from calibrant.formats.calibrated import check_classes
@@ -42,6 +42,14 @@ class Scores:
     question: Question = "positive"
 
 
+class Scored(NamedTuple):
+    audit: AuditResult
+    scores: Scores
+    identity: Identity
+    mended: pl.DataFrame | None = None
+    """The table of bins after the calibrator, if there is one."""
+
+
 def _after(calibrator: Calibrator, dataset: Dataset, options: Audit) -> Predictions:
     if (dataset.scale, dataset.question) != (calibrator.scale, calibrator.question_):
         raise InputError("Its scores are not of the kind that the calibrator was fitted on.")
@@ -53,10 +61,8 @@ def _after(calibrator: Calibrator, dataset: Dataset, options: Audit) -> Predicti
     )
 
 
-def score(
-    dataset: Dataset, options: Audit, calibrator: Calibrator | None = None
-) -> tuple[AuditResult, Scores, pl.DataFrame | None]:
-    """The audit, its figures with their noise, and the table of bins after any calibrator."""
+def score(dataset: Dataset, options: Audit, calibrator: Calibrator | None = None) -> Scored:
+    """The audit, and its figures with their noise, before and after any calibrator."""
     found, binned = cast(AuditResult, options.run(dataset)), (options.bins, options.binning)
     identity = identity_of(found.dataset)
     figures = {name: getattr(found, name) for name in FINDINGS} | found.metrics
@@ -65,7 +71,7 @@ def score(
         figures, noise, dataset.origin.cases or identity.digest, identity.has_ids, found.question
     )
     if calibrator is None:
-        return found, scores, None
+        return Scored(found, scores, identity)
     rows = _after(calibrator, dataset, options)
     ranking = rank(rows)
     after: dict[str, Any] = measure(rows, *binned, ranked=ranking[0], only=HEADLINE).metrics
@@ -75,4 +81,4 @@ def score(
     after |= {"verdict": verdict, "fault": verdict in FAULTS, "method": calibrator.method}
     figures |= {CALIBRATED + name: value for name, value in after.items()}
     noise |= {CALIBRATED + n: v for n, v in noise_of(rows, after, identity, *binned).items()}
-    return found, scores, reliability(ranking[0], *binned)[0]
+    return Scored(found, scores, identity, reliability(ranking[0], *binned)[0])

@@ -38,15 +38,12 @@ def runs(
     output.check()
     with opened(Store()) as client:
         rows, names = listed(client, parent, where, rank, limit + 1 if limit > 0 else limit)
-    lead = (
-        f"{count(len(rows), 'run')}."
-        if rows
-        else "No run matches."
-        if where or rank or parent
-        else "There are no runs."
-    )
     if len(rows) > limit:
         rows, lead = rows[:limit], f"The first {count(limit, 'run')}. Raise --limit for more."
+    elif rows:
+        lead = f"{count(len(rows), 'run')}."
+    else:
+        lead = "No run matches." if where or rank or parent else "There are no runs."
     values = as_frame([{name: row.get(name) for name in names} for row in rows])
     shown = values.with_columns(values["run_id"].str.head(SHORT)) if rows else values
     title = f"Best {rank} first" if rank else "Newest first (UTC)"

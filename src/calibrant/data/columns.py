@@ -1,10 +1,10 @@
 """The column options: what the columns of a source mean."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
-from calibrant.data.options import flag_of, given, option
-from calibrant.errors import InputError
+from calibrant.data.options import as_typed, flag_of, given, option
+from calibrant.errors import InputError, check_choice, suggest
 from calibrant.numerics.scales import Scale
 
 Question = Literal["positive", "correct", "multiclass"]
@@ -154,3 +154,22 @@ class Columns(IntervalColumns, ScoreColumns):
         for name, value in given(self).items():
             words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
         return words
+
+
+Options = TypeVar("Options", bound=ScoreColumns)
+
+
+def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
+    """Keywords, checked, as the command line would give them."""
+    known, options = {entry.name: str(entry.type) for entry in fields(kind)}, dict(given)
+    for name, value in given.items():
+        if name not in known:
+            raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
+        if hasattr(value, "collect_schema") or getattr(value, "ndim", 0) > 1:
+            advice = " Join the two frames first, and read the result." if name == "truth" else ""
+            raise InputError(f"{name} takes a name, not a frame.{advice}")
+        if value is not None and known[name] == "str | None":
+            options[name] = as_typed(value)
+    if options.get("match") is not None:
+        check_choice(options["match"], Match, "match")
+    return kind(**options)

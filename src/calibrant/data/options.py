@@ -21,6 +21,12 @@ def option(default: T, help: str, *, names: Names | None = None, **bounds: float
     return field(default=default, metadata={"help": help, "names": names, **bounds})
 
 
+def option_of(options: Any, name: str) -> Any:
+    """A field with the default, help and bounds that it has in another dataclass."""
+    entry = next(entry for entry in fields(options) if entry.name == name)
+    return option(entry.default, **entry.metadata)
+
+
 def check_bounds(options: Any) -> None:
     for entry in fields(options):
         value = getattr(options, entry.name)

@@ -45,8 +45,9 @@ def window_of(columns: Columns) -> Window | None:
             length(columns.last or "0s", "--last"),
             length(columns.delay or "0s", "--delay"),
         )
-        whole = last.unit if last.unit in ("h", "m", "s") and columns.last else "d"
-        if not columns.last:
+        if columns.last:
+            whole = last.unit if last.unit in ("h", "m", "s") else "d"
+        else:
             whole = next(unit for unit in "dhms" if SECONDS[unit] <= max(delay.seconds, 1))
         ends = pl.Series([end]).dt.offset_by(f"-{delay}").dt.truncate(f"1{whole}")
         end = ends[0]

@@ -1,7 +1,7 @@
 """A Prefect server of the store's own, for when PREFECT_API_URL names none.
 
 Prefect's ephemeral server is not used: it outlives a killed owner, times out under load, and
-never fires a schedule. This is the one place that uses the inner parts of Prefect.
+never fires a schedule. Running one's own takes some of the inner parts of Prefect.
 """
 
 import asyncio

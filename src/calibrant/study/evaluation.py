@@ -62,10 +62,8 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     datasets = {name: of_network(t, within) for name, t in predicted.tables.items()}
 
     chosen = chosen_for(datasets["calibration"])
-    (found, scores, _), rows = (
-        score(datasets["test"], Audit(bins=bins), chosen),
-        datasets["test"].predictions,
-    )
+    found, scores, *_ = score(datasets["test"], Audit(bins=bins), chosen)
+    rows = datasets["test"].predictions
     mended, calibrators = figures.of_each_method(datasets["calibration"], rows, bins)
     record.metrics = {name: v for name, v in scores.figures.items() if isinstance(v, float)}
     record.metrics |= figures.audited(found, test) | mended

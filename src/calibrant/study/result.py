@@ -51,23 +51,19 @@ class StudyResult(Result):
         cls, study: Study, found: Sequence[Findings], work: Mapping[str, float]
     ) -> "StudyResult":
         points, reasons, pictures = expand(study), dict[str, list[str]](), {}
+        entrants = []
         for entry in found:
             point, job, _ = entry.network
             if entry.failure:
                 reasons.setdefault(point.label, []).append(f"{job} failed: {entry.failure}")
+            else:
+                condition = tuple((key, spelled(value)) for key, value in point.overrides.items())
+                entrants.append(Entrant(job.variant, condition, entry.scores))
             if entry.plots:
                 named = [replace(plot, name=f"{job.variant}_{plot.name}") for plot in entry.plots]
                 pictures[f"{job.variant}, seed {job.seed}"] = named
         networks = pl.DataFrame([e.row for e in found if e.row], infer_schema_length=None)
         probes = pl.DataFrame([probe for entry in found for probe in entry.probes])
-        entrants = [
-            Entrant(
-                job.variant, tuple((k, spelled(v)) for k, v in point.overrides.items()), e.scores
-            )
-            for e in found
-            for point, job, _ in [e.network]
-            if not e.failure
-        ]
         return cls(
             study,
             points,

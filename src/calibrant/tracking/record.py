@@ -15,6 +15,10 @@ from calibrant.report.page import Page, Plot
 PREDICTIONS_KEY, PREDICTIONS_VERSION = "calibrant.predictions", "1"
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 class Promotion(NamedTuple):
     """An alias to move to a new version."""
 
@@ -40,7 +44,7 @@ class Record:
 
     def add_figure(self, name: str, value: Any) -> None:
         """A number is a metric, and a word or a flag is a tag."""
-        if isinstance(value, Real) and not isinstance(value, bool):
+        if is_number(value):
             self.metrics[name] = float(value)
         elif value is not None:
             self.tags[name] = value

@@ -11,6 +11,7 @@ from calibrant.analyses.logged import add_predictions
 from calibrant.analyses.result import AnalysisResult, Figure, hidden
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
+from calibrant.data.identity import identity_of
 from calibrant.data.predictions import DIVISIONS, Predictions
 from calibrant.files import plain
 from calibrant.numerics.arrays import Array
@@ -93,7 +94,7 @@ class AuditResult(AnalysisResult):
     @property
     def needs_calibrator(self) -> bool:
         ranks = self.informative or self.intervals["auroc"][0] > 0.5
-        if count_faulty(self.periods):
+        if self.faulty_periods:
             return ranks and trend.faulty_since(self.periods) is not None
         return ranks and self.mendable
 
@@ -144,7 +145,7 @@ class AuditResult(AnalysisResult):
     def record(self, page: Page | None = None) -> Record:
         record = super().record(page)
         record.curves |= trend.curves(self.periods)
-        add_predictions(record, self.dataset)
+        add_predictions(record, self.dataset, identity_of(self.dataset))
         return record
 
 

@@ -1,5 +1,6 @@
 """An audit's periods: their order, what they show, and their plots."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from calibrant.formats.times import as_times, in_time_order, period_length, spel
 from calibrant.formats.window import window_of
 from calibrant.report.canvas import BLUE, ORANGE, label, legend
 from calibrant.report.page import Plot, Table
+from calibrant.report.tables import slices_table
 from calibrant.stats.cells import FEWEST_UNITS
 from calibrant.stats.slices import count_faulty
 from calibrant.stats.verdict import FAULTS
@@ -126,8 +128,6 @@ def curves(periods: pl.DataFrame) -> dict[str, list[tuple[int, float]]]:
 def blocks(periods: pl.DataFrame, question: Question) -> list[Plot | Table]:
     if periods.is_empty():
         return []
-    shown = periods.drop("debiased_error", "brier", "too_few", strict=False)
-    shown = shown.rename({"mean_score": "score"}, strict=False)
     caption = "Each is named by its start. The verdicts allow for the number tested."
     rate = "Share positive" if question == "positive" else "Share right"
     said = {"mean_score": "Mean score", "observed": rate}
@@ -141,7 +141,7 @@ def blocks(periods: pl.DataFrame, question: Question) -> list[Plot | Table]:
             partial(lines, figures={figure: figure.upper()}),
             SIZE,
         ),
-        Table("Periods", shown, caption, from_end=True),
+        replace(slices_table("Periods", periods), caption=caption, from_end=True),
     ]
 
 

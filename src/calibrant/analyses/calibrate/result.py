@@ -37,8 +37,22 @@ LOSSES: dict[str, Callable[[Predictions], Array]] = {
 }
 
 
+class BeforeAndAfter(AnalysisResult):
+    """A metric's name means its value after calibration, and only the gains have intervals."""
+
+    after: dict[str, float]
+
+    @property
+    def main_figures(self) -> Mapping[str, float]:
+        return self.after
+
+    def interval(self, figure: str) -> Interval | None:
+        table, _, name = figure.rpartition(".")
+        return super().interval(name) if table == "gain" else None
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
-class CalibrateResult(AnalysisResult):
+class CalibrateResult(BeforeAndAfter):
     """A fitted calibrator, and what it gains and costs on rows that did not fit it.
 
     Attributes:
@@ -83,14 +97,6 @@ class CalibrateResult(AnalysisResult):
     sides: dict[str, Predictions] = hidden()
     options: Calibrate = hidden()
 
-    @property
-    def main_figures(self) -> Mapping[str, float]:
-        return self.after
-
-    def interval(self, figure: str) -> Interval | None:
-        table, _, name = figure.rpartition(".")
-        return super().interval(name) if table == "gain" else None
-
     def page(self) -> Page:
         from calibrant.analyses.calibrate.page import page
 
@@ -114,7 +120,7 @@ def _auroc_change(before: Predictions, after: Predictions, folds: Array) -> floa
     return float(np.mean(changes)) if changes else np.nan
 
 
-def _gain(
+def gain_in(
     loss: Callable[[Predictions], Array],
     before: Predictions,
     after: Predictions,
@@ -226,7 +232,7 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     gain, intervals = {}, {}
     if before.scale != "raw":
         for name, loss in LOSSES.items():
-            gain[name], intervals[name] = _gain(loss, before, after, refitted)
+            gain[name], intervals[name] = gain_in(loss, before, after, refitted)
 
     informative = is_informative(ranked, seed)
     fall = gain.get("log_loss"), intervals.get("log_loss")

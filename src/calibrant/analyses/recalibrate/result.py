@@ -1,16 +1,15 @@
 """Whether a new calibrator takes the deployed one's place, and why."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from calibrant.analyses.audit import NIGHTS
-from calibrant.analyses.calibrate.result import CalibrateResult
+from calibrant.analyses.calibrate.result import BeforeAndAfter, CalibrateResult, gain_in
 from calibrant.analyses.reading import FITTED_UNTIL
 from calibrant.analyses.recalibrate import TARGET, Recalibrate
-from calibrant.analyses.result import AnalysisResult, hidden
+from calibrant.analyses.result import hidden
 from calibrant.calibrators import Calibrator
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
@@ -23,7 +22,7 @@ from calibrant.stats import selection
 from calibrant.stats.cells import ALPHA
 from calibrant.stats.diagnosis import diagnose
 from calibrant.stats.figures import METRICS, measure
-from calibrant.stats.intervals import UNDEFINED, Interval, around
+from calibrant.stats.intervals import UNDEFINED, Interval
 from calibrant.stats.verdict import FAULTS
 from calibrant.tracking.record import Promotion, Record
 
@@ -31,7 +30,7 @@ CLEAR_AUROC = 0.05
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class RecalibrateResult(AnalysisResult):
+class RecalibrateResult(BeforeAndAfter):
     """A new calibrator beside the deployed one, on rows later than those that fitted it.
 
     Attributes:
@@ -67,13 +66,6 @@ class RecalibrateResult(AnalysisResult):
     sides: dict[str, Predictions] = hidden()
     options: Recalibrate = hidden()
 
-    @property
-    def main_figures(self) -> Mapping[str, float]:
-        return self.after
-
-    def interval(self, figure: str) -> Interval | None:
-        return super().interval("log_loss") if figure == "gain.log_loss" else None
-
     def page(self) -> Page:
         draw = partial(plots.overlay, sides=self.sides, bins=self.options.bins)
         figures = dict(zip(self.sides, (self.before, self.after), strict=True))
@@ -106,9 +98,7 @@ class RecalibrateResult(AnalysisResult):
 def _gain(old: Predictions, new: Predictions) -> tuple[float, Interval]:
     if old.scale == "raw":
         return np.nan, UNDEFINED
-    fall = selection.losses(old) - selection.losses(new)
-    gain = old.mean(fall)
-    return gain, around(gain, old, fall - gain)
+    return gain_in(selection.losses, old, new, refitted=new)
 
 
 def _first_calibrator(fitted: CalibrateResult, gain: str, helps: bool) -> tuple[Calibrator, str]:
@@ -137,7 +127,8 @@ def recalibrate(
     old = selection.applied(present, raw) if present else raw
     gain, (low, high) = _gain(old, new)
     by_how_much = f"on the later rows, by {gain:.2g} in log loss ({low:.2g} to {high:.2g})"
-    ranks = [measure(side, only=["auroc"]).metrics["auroc"] for side in (old, new)]
+    before = measure(old, options.bins).metrics
+    ranks = before["auroc"], measure(new, only=["auroc"]).metrics["auroc"]
     reverses = old.scale != "raw" and ranks[0] < 0.5 - CLEAR_AUROC < 0.5 + CLEAR_AUROC < ranks[1]
     if reverses:
         promoted = False
@@ -180,7 +171,7 @@ def recalibrate(
         fault=fault,
         rows=raw.cases,
         fitted_rows=fitted.rows,
-        before=measure(old, options.bins).metrics,
+        before=before,
         after=measure(new, options.bins).metrics,
         gain={"log_loss": gain},
         intervals={"log_loss": (low, high)},
