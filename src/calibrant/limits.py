@@ -27,6 +27,15 @@ def at_most(size: int, limit: int, what: str, advice: str = "") -> None:
         raise InputError(f"{size:,} {what} is past the limit of {limit:,}. {advice}".strip())
 
 
+def at_most_parts(size: int, role: str) -> None:
+    """`role` is "slice" or "period"."""
+    advice = {
+        "slice": "Slice by a column with fewer values.",
+        "period": "Give --every a longer time.",
+    }
+    at_most(size, SLICES, f"{role}s", advice[role])
+
+
 def is_large(rows: int, scores: int) -> bool:
     return rows > EXACT_ROWS or scores > EXACT_SCORES
 

@@ -23,7 +23,7 @@ def sweep(
     Parameters
     ----------
     dry_run
-        Only show the points, and how many networks need training.
+        Only show the points, and how many networks they would train or files they would read.
     """
     from calibrant.conf.loader import load
     from calibrant.conf.schema import BatchJob, Study, Swept

@@ -76,7 +76,7 @@ class ScoreColumns:
         names="file",
     )
     time: str | None = column("When each prediction was made: a date or a time, in UTC if no zone.")
-    last: str | None = option(None, "Keep only this much of the past, such as 7d, in whole days.")
+    last: str | None = option(None, "Keep only the last whole days or hours, such as 7d or 24h.")
     delay: str | None = option(
         None, "Labels are complete after this long, such as 2d. Newer rows are left out."
     )

@@ -183,7 +183,7 @@ class Dataset:
         if self.tallied:
             raise InputError("A tally has no rows to slice. Pass by= to each of its updates.")
         checks.same_length(score=np.empty(self.source_rows or len(self)), slice=codes)
-        limits.at_most(len(names), limits.SLICES, "slices", "Slice by a column with fewer values.")
+        limits.at_most_parts(len(names), "slice")
         names = as_keys(names).cast(pl.String).fill_null(NO_SLICE)
         listed = names.gather(_as_first_seen(codes, len(names))).unique(maintain_order=True)
         codes = codes if self.source_rows is None else codes[self.column("row")]

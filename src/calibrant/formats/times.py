@@ -167,7 +167,7 @@ def periods_of(table: Table, name: str, every: str) -> pl.Series:
         codes, starts = numbered(truncated.to_physical())
         clock = " %T" if step.seconds % 60 else " %R" if step.seconds % DAY else ""
         names = starts.cast(TIME).dt.to_string(f"%F{clock}")
-    limits.at_most(len(names), limits.SLICES, "periods", "Give --every a longer time.")
+    limits.at_most_parts(len(names), "period")
     return names.cast(pl.Enum(names)).gather(codes).alias("period")
 
 

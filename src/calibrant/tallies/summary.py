@@ -91,7 +91,7 @@ class Summary:
                     sums = sums.with_keys(np.array(numbers))
                 views.setdefault(view, []).append(sums)
         for role, known in names.items():
-            limits.at_most(len(known), limits.SLICES, f"{role}s", "Ask for fewer.")
+            limits.at_most_parts(len(known), role)
         claimed = [part.claimed for part in parts if part.claimed is not None]
         return cls(
             left_out,
