@@ -13,6 +13,7 @@ SCORES = 1_000_000_000
 SUMS = 20_000_000  # in a tally
 CASES = 10**15  # the sum of the counts
 CLASSES = 50_000
+MATRIX_CLASSES = 1_000
 BINS = 1_000
 SLICES = 50_000
 TEXT_BYTES = 2 << 30  # after decompression

@@ -12,6 +12,7 @@ from calibrant import limits
 from calibrant.calibrators.base import FORMAT, VERSION, Calibrator, Identity
 from calibrant.calibrators.isotonic import Isotonic
 from calibrant.calibrators.logistic import Beta, Platt
+from calibrant.calibrators.matrix import Matrix, Vector
 from calibrant.calibrators.temperature import Temperature, TemperatureBias
 from calibrant.errors import InputError
 
@@ -21,9 +22,11 @@ __all__ = [
     "Calibrator",
     "Identity",
     "Isotonic",
+    "Matrix",
     "Platt",
     "Temperature",
     "TemperatureBias",
+    "Vector",
     "load",
 ]
 
@@ -31,6 +34,8 @@ _SIMPLEST_FIRST: tuple[type[Calibrator], ...] = (
     Identity,
     Temperature,
     TemperatureBias,
+    Vector,
+    Matrix,
     Platt,
     Beta,
     Isotonic,
@@ -57,7 +62,7 @@ def _restore(document: Any) -> Calibrator:
         raise ValueError(f'its "format" is not "{FORMAT}"')
     if document["version"] == 1:
         document = document | {"version": 2, "ends": None}
-    if document["version"] != VERSION:
+    if document["version"] not in range(2, VERSION + 1):
         raise InputError(
             f"this calibrator has format version {document['version']!r}, and this release reads "
             f"versions up to {VERSION}. If it is newer, upgrade Calibrant."

@@ -21,7 +21,7 @@ from calibrant.numerics.arrays import Array, as_logit, as_probability, dot, fill
 from calibrant.numerics.scales import Scale
 
 FORMAT = "calibrant.calibrator"
-VERSION = 2
+VERSION = 3
 
 
 def check_path(path: Path) -> None:
@@ -38,6 +38,8 @@ class Calibrator(ABC):
 
     method: ClassVar[str]
     shapes: ClassVar[dict[str, int]]  # each parameter's number of dimensions
+    version: ClassVar[int] = 2
+    """The oldest format that holds it, so that a release which knows the method can load it."""
     binary: ClassVar[bool] = True
     multiclass: ClassVar[bool] = False
     on_logits: ClassVar[bool] = True
@@ -59,6 +61,11 @@ class Calibrator(ABC):
 
     @abstractmethod
     def _map(self, score: Array) -> Array: ...
+
+    @classmethod
+    def is_tried(cls, classes: int) -> bool:
+        """Whether `auto` tries it on so many scores a row, if it takes them."""
+        return True
 
     def _consistent(self) -> bool:
         """Whether loaded parameters are ones that a fit could have given."""
@@ -184,7 +191,7 @@ class Calibrator(ABC):
         parameters = self.parameters
         return {
             "format": FORMAT,
-            "version": VERSION,
+            "version": self.version,
             "method": self.method,
             "question": self.question_,
             "scale": self.scale,

@@ -11,13 +11,15 @@ from calibrant.numerics.arrays import (
     Array,
     as_probability,
     at_label,
-    blocks,
     map_blocks,
     part,
     softmax,
     weighted,
 )
 from calibrant.numerics.logistic import Fit, logistic, newton
+from calibrant.numerics.softmax import fit_scaling
+
+LEAST_INVERSE = 1e-4  # of a temperature, on logits whose typical size is 1
 
 
 def _centred(logits: Array) -> tuple[Array, float]:
@@ -30,8 +32,7 @@ def _centred(logits: Array) -> tuple[Array, float]:
     return centred, size
 
 
-def _fit_classes(logits: Array, truth: Array, weight: Array | None) -> Fit:
-    centred, size = _centred(logits)
+def _fit_centred(centred: Array, truth: Array, weight: Array | None) -> Fit:
     if not centred.any():
         return Fit(np.zeros(1), False)
     of_truth = at_label(centred, truth)
@@ -52,8 +53,7 @@ def _fit_classes(logits: Array, truth: Array, weight: Array | None) -> Fit:
         gradient, hessian = np.sum(map_blocks(sums, *centred[::stride].shape), axis=0)
         return np.array([gradient]), np.array([[hessian]])
 
-    fit = newton(derivatives, np.ones(1), len(centred) * min(20, centred.shape[1]))
-    return Fit(fit.coefficients / size, fit.converged)
+    return newton(derivatives, np.ones(1), len(centred) * min(20, centred.shape[1]))
 
 
 class Temperature(Calibrator):
@@ -66,10 +66,11 @@ class Temperature(Calibrator):
     def _fit(self, score: Array, truth: Array, weight: Array | None) -> bool:
         logits = self._logits(score)
         if score.ndim == 1:
-            fit = logistic([logits], truth, weight, intercept=False)
+            fit, size = logistic([logits], truth, weight, intercept=False), 1.0
         else:
-            fit = _fit_classes(logits, truth, weight)
-        inverse = float(fit.coefficients[0])
+            centred, size = _centred(logits)
+            fit = _fit_centred(centred, truth, weight)
+        inverse = float(fit.coefficients[0]) / size
         if inverse * max(logits.max(), -logits.min()) < 1e-9:
             raise FitError(
                 "No temperature fits: these scores favour the wrong answer as much as the right "
@@ -96,54 +97,28 @@ class Temperature(Calibrator):
 class TemperatureBias(Calibrator):
     """p = softmax(logits / T + bias), which also mends a change in how common each class is.
 
-    Each bias has a weak Gaussian prior, so that a class absent from the labels keeps a finite one.
+    The biases are shrunk towards 0 as far as the rows allow, so a class that is absent from the
+    labels keeps a finite one.
     """
 
     method = "temperature-bias"
     shapes: ClassVar[dict[str, int]] = {"temperature": 0, "bias": 1}
     binary = False
     multiclass = True
-    PRIOR_SD = 3.0
 
     def _fit(self, score: Array, truth: Array, weight: Array | None) -> bool:
-        from scipy.optimize import minimize  # slow to import
-
         centred, size = _centred(self._logits(score))
-        rows, classes = centred.shape
-        share = np.ones(rows) if weight is None else weight
-        seen = np.bincount(truth, share, classes) if truth.ndim == 1 else share @ truth
-        of_truth = float(at_label(centred, truth) @ share)
-        # Scaling by each parameter's rough curvature lets L-BFGS finish in a dozen passes.
-        unit = 1 / np.sqrt(np.append(share.sum() / 50, seen / 4 + self.PRIOR_SD**-2))
-
-        def loss(scaled: Array) -> tuple[float, Array]:
-            inverse, bias = scaled[0] * unit[0], scaled[1:] * unit[1:]
-            value = (bias @ bias) / (2 * self.PRIOR_SD**2) - inverse * of_truth - bias @ seen
-            gradient = np.append(-of_truth, bias / self.PRIOR_SD**2 - seen)
-            for block in blocks(rows, classes):
-                terms = centred[block] * inverse + bias
-                top = terms.max(axis=1)
-                terms -= top[:, None]
-                total = np.exp(terms, out=terms).sum(axis=1)
-                value += (top + np.log(total)) @ share[block]
-                each = share[block] / total
-                gradient[0] += np.einsum("ij,ij->i", terms, centred[block]) @ each
-                gradient[1:] += each @ terms
-            return value, gradient * unit
-
-        start = np.zeros(classes + 1)
-        least, most = 1e-6, 1e3
-        try:
-            plain = Temperature(self.scale).fit_checked(score, truth, weight).temperature_
-        except FitError:
-            plain = size
-        start[0] = np.clip(size / plain, least, most) / unit[0]
-        bounds = [(least / unit[0], most / unit[0])] + [(None, None)] * classes
-        options = {"gtol": 1e-4, "ftol": 1e-13, "maxiter": 200}
-        fit = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        inverse = fit.x[0] * unit[0]
-        self.temperature_, self.bias_ = float(size / inverse), fit.x[1:] * unit[1:]
-        return bool(fit.success and 2 * least < inverse < most / 2)
+        plain = _fit_centred(centred, truth, weight)
+        # A large bias can hide all that the scores tell, and leave no temperature that fits.
+        start = max(float(plain.coefficients[0]), 0.3) if plain.converged else 1.0
+        centred *= start
+        features = np.where(centred > ABSENT / 2 * start / size, centred, 0)
+        fit = fit_scaling(centred, features, truth, weight, "bias")
+        inverse = start * (1 + fit.shared)
+        if ranks_backwards := inverse < LEAST_INVERSE:  # the best that is left is the base rates
+            fit = fit_scaling(centred - features, 0 * features, truth, weight, "bias")
+        self.temperature_, self.bias_ = size / max(inverse, LEAST_INVERSE), fit.bias
+        return fit.converged and plain.converged and not ranks_backwards
 
     def _map(self, score: Array) -> Array:
         return softmax(self._logits(score) / self.temperature_ + self.bias_)

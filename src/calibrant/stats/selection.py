@@ -18,6 +18,11 @@ from calibrant.stats.verdict import judge
 
 FOLDS = 5
 FORGONE = 0.25  # of the best gain, by a simpler method
+# How far behind the best a simpler method may be, in all the held-out cases' log-likelihood.
+MARGIN = 2.0
+# Honest scores seldom gain this much, from any method or from a temperature over 1.
+MARGIN_OF_NONE, COOLING_GAIN = 4.5, 2.5
+NOTICEABLE = 0.01  # of the loss; scores are changed for less than this only on proof
 
 
 class Choice(NamedTuple):
@@ -41,7 +46,7 @@ def methods_for(predictions: Predictions, asked: str = "auto") -> list[str]:
         and (name != "none" or predictions.scale != "raw")
     ]
     if asked == "auto":
-        return usable
+        return [name for name in usable if METHODS[name].is_tried(predictions.given[0].size)]
     if asked not in usable:
         options = f"For these scores, use auto, {listing(usable)}."
         raise InputError(f'The method "{asked}" does not apply.{suggest(asked, usable)} {options}')
@@ -78,6 +83,35 @@ def losses(predictions: Predictions) -> Array:
     return np.minimum(
         log_losses(predictions.truth, predictions.given, predictions.scale), -np.log(CLIP)
     )
+
+
+def _in_all(rows: Predictions, excess: Array) -> float:
+    """The sum of a loss over as many independent cases as the rows are worth."""
+    mean = rows.mean(excess)
+    error = standard_error(rows, excess - mean)
+    cases = rows.mean(np.square(excess - mean)) / error**2 if error else np.inf
+    return mean * min(cases, rows.effective_rows)
+
+
+def _is_close(rows: Predictions, excess: Array, margin: float) -> bool:
+    """Whether this much more loss in each row is neither proven nor over `margin` in all.
+
+    A few sure mistakes make the mean so noisy that a test alone would forgo most of a large gain.
+    """
+    mean = rows.mean(excess)
+    noise = critical_value(rows.effective_units, 0.05) * standard_error(rows, excess - mean)
+    return bool(mean <= noise and _in_all(rows, excess) <= margin)
+
+
+def _is_too_sure(rows: Predictions) -> bool:
+    """The commonest fault, by the likelihood ratio. Folds of a small sample easily miss it."""
+    try:
+        cooled = fit("temperature", rows)
+    except FitError:
+        return False
+    gain = losses(rows) - losses(applied(cooled, rows))
+    needed = max(COOLING_GAIN, NOTICEABLE * _in_all(rows, losses(rows)))
+    return cooled.parameters["temperature"] > 1 and _in_all(rows, gain) > needed
 
 
 def _out_of_fold(method: str, predictions: Predictions, folds: Array) -> Predictions:
@@ -130,15 +164,16 @@ def choose(
             failures[method] = FitError("It would put a fault into confidence in the top class.")
     usable = [method for method in scored if method == "none" or method not in failures]
     best = min(usable, key=means.__getitem__)
-    critical = critical_value(predictions.effective_units, 0.05)
 
     def as_good(method: str) -> bool:
-        excess = means[method] - means[best]
-        return bool(
-            excess <= critical * standard_error(predictions, loss[method] - loss[best] - excess)
-        )
+        margin = MARGIN
+        if method == "none":
+            margin = max(MARGIN_OF_NONE, NOTICEABLE * _in_all(predictions, loss[method]))
+        return _is_close(predictions, loss[method] - loss[best], margin)
 
     adequate = list(filter(as_good, usable))
+    if adequate[0] == "none" and "temperature" in usable and _is_too_sure(predictions):
+        adequate = adequate[1:] or ["temperature"]
     if faulty and (repairs := [method for method in adequate if method != "none"]):
         least = min(means[method] for method in repairs)
         enough = least + FORGONE * max(0.0, means["none"] - least)
