@@ -6,7 +6,7 @@
 
 `calibrate` fits what mends a fault, and `apply` uses it. `threshold` certifies a cutoff, and
 `compare` sets two models side by side. `metrics` and `calibrators` work on bare arrays, and a
-`Tally` gathers the batches of a validation loop.
+`Tally` gathers the batches of a validation loop. `CalibratedClassifier` is for scikit-learn.
 
 `evaluate` ranks many models' files, and `recalibrate` replaces a deployed calibrator. Both log to
 MLflow, from which `runs` and `load_network` fetch.
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
     from calibrant.batch.runs import runs
     from calibrant.errors import CalibrantError, GateError, InputError
+    from calibrant.estimator import CalibratedClassifier
     from calibrant.flows.calls import evaluate, recalibrate
     from calibrant.study.logged import load_network
     from calibrant.tallies.tally import Tally
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CalibrantError",
+    "CalibratedClassifier",
     "GateError",
     "InputError",
     "Tally",
@@ -56,6 +58,7 @@ __all__ = [
     "threshold",
 ]
 _HOMES = {
+    "CalibratedClassifier": "estimator",
     "evaluate": "flows.calls",
     "recalibrate": "flows.calls",
     "runs": "batch.runs",

@@ -3,25 +3,27 @@
 import os
 import textwrap
 import warnings
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import polars as pl
 
-from calibrant import calibrators
+from calibrant import calibrators, limits
 from calibrant.analyses import reading
 from calibrant.analyses.audit import Audit
 from calibrant.analyses.calibrate import Calibrate
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.threshold import Threshold
-from calibrant.data import checks, roles
+from calibrant.data import roles
 from calibrant.data.columns import Columns, Question, column_options
 from calibrant.data.dataset import Dataset
-from calibrant.data.options import as_typed
+from calibrant.data.options import as_typed, check_bounds, options_of
 from calibrant.errors import InputError
+from calibrant.formats.attributes import given_in_python
 from calibrant.formats.rescore import rescore
+from calibrant.formats.stream import Stream
 from calibrant.numerics.scales import Binning, Scale
 from calibrant.tallies.tally import Tally
 
@@ -38,6 +40,9 @@ if TYPE_CHECKING:
 Values: TypeAlias = "ArrayLike"
 """A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+Several: TypeAlias = "Values | Mapping[str, Values] | pl.DataFrame | pd.DataFrame"
+"""One such column, or a frame or a dict of them. With a dataset, also the names of its source's."""
+PARTS = ("by", "search", "bands")
 
 
 def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dataset:
@@ -75,21 +80,22 @@ read.__doc__ = (read.__doc__ or "").rstrip() + "".join(
     + textwrap.fill(
         f"{e.name}: {e.metadata['help']}", 100, initial_indent=" " * 12, subsequent_indent=" " * 16
     )
-    for e in fields(Columns)
+    for e in options_of(Columns)
 )
 
 
 def _dataset(
-    y_true: "Dataset | Tally | Values", y_prob: "Values | None", by: Any = None, **options: Any
+    y_true: "Dataset | Tally | Values", y_prob: "Values | None", **options: Any
 ) -> Dataset:
     """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
     if isinstance(y_true, Tally):
         y_true, unasked = y_true.dataset(), ("probability", None)
-        given = options | {"y_prob": y_prob, "by": by}
+        given = options | {"y_prob": y_prob}
         if stray := [
             k for k, v in given.items() if not (isinstance(v, str | None) and v in unasked)
         ]:
             raise InputError(f"{stray[0]} goes with arrays. A tally has what it was given.")
+    parts = {name: options.pop(name, None) for name in PARTS}
     if not isinstance(y_true, Dataset):
         if y_prob is None:
             raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
@@ -97,28 +103,49 @@ def _dataset(
         names = () if classes is None else [str(name) for name in classes]
         counts = options.pop("counts", None)
         rows = roles.from_labels(y_true, y_prob, columns=names, **options)
-        return _sliced(rows, by).counted(counts)
+        return _divided(rows, **parts).counted(counts)
     if options.pop("scale", None) not in ("probability", None, y_true.scale):
         raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
-    given = {k: v for k, v in (options | {"y_prob": y_prob, "by": by}).items() if v is not None}
-    renamed = {"groups": "group", "weights": "weight", "counts": "count", "by": "by", "id": "id"}
+    given = {k: v for k, v in (options | {"y_prob": y_prob}).items() if v is not None}
+    renamed = {"groups": "group", "weights": "weight", "counts": "count", "id": "id"}
     named: dict[str, Any] = {
         renamed[k]: v for k, v in given.items() if k in renamed and isinstance(v, str)
     }
-    if stray := [name for name in given if renamed.get(name) not in (*named, "by")]:
+    if stray := [name for name in given if renamed.get(name) not in named]:
         raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
+    named |= {
+        role: as_typed(parts.pop(role)) for role in ("by", "search") if _names(parts[role], y_true)
+    }
+    if parts.get("by") is None and parts["bands"] is not None:
+        named["bands"] = parts.pop("bands")
     if named:
         origin = y_true.origin
-        columns = replace(origin.columns, **named)
+        check_bounds(columns := replace(origin.columns, **named))
         y_true = reading.read(origin.source, columns, origin.scheduler, None, origin.calibrator)
-    return _sliced(y_true, None if "by" in named else by)
+    return _divided(y_true, **parts)
 
 
-def _sliced(dataset: Dataset, by: "Values | None") -> Dataset:
-    if by is None:
-        return dataset
-    codes, names = checks.categories(by, "slice", missing="")
-    return dataset.sliced(codes, pl.Series(names.tolist()))
+def _names(given: Any, dataset: Dataset) -> bool:
+    """Whether this names columns, and is not a value for each row."""
+    if not isinstance(given, list | tuple) or len(given) > limits.SEARCHED:
+        return isinstance(given, str)
+    are_words = all(isinstance(name, str) for name in given)
+    return are_words and (isinstance(dataset, Stream) or len(given) != len(dataset))
+
+
+def _divided(
+    rows: Dataset, by: Any = None, search: Any = None, bands: int | None = None
+) -> Dataset:
+    """With the slices and the columns to search that were given as values."""
+    check_bounds(Columns(bands=bands))
+    if bands and by is None:
+        raise InputError("bands needs by, which gives the numbers to cut.")
+    for role, given in (("by", by), ("search", search)):
+        if given is not None:
+            rows = given_in_python(
+                rows.in_memory() if isinstance(rows, Stream) else rows, role, given, bands
+            )
+    return rows
 
 
 def audit(
@@ -132,7 +159,9 @@ def audit(
     groups: "Values | None" = None,
     weights: "Values | None" = None,
     counts: "Values | None" = None,
-    by: "Values | None" = None,
+    by: "Several | None" = None,
+    bands: int | None = None,
+    search: "Several | None" = None,
     bins: int = 10,
     binning: Binning = "width",
     tolerance: float | None = None,
@@ -147,7 +176,7 @@ def audit(
     Args:
         y_true: What happened: 0 or 1, a soft label between them, or a class. Or, with no
             `y_prob`, a `Tally` or a dataset from `read`. With a dataset, `groups`, `weights`,
-            `counts` and `by` may name its source's columns, and it is read again.
+            `counts`, `by` and `search` may name its source's columns, and it is read again.
         y_prob: One score a row, which is P(positive), or a column for each class. A frame's
             columns name their classes: "cat" finds p_cat.
         question: "correct" if the score is confidence in a prediction, and `y_true` says whether
@@ -159,6 +188,10 @@ def audit(
         weights: Each row's relative weight, or its sampling weight. A row is still one case.
         counts: How many cases each row stands for. Its label is then their rate.
         by: Rows with the same value are a slice, and each slice is audited too.
+        bands: Cut a `by` of numbers into this many ranges. By default 10, except that whole
+            numbers stay apart.
+        search: A frame or a dict of columns in which, and in whose pairs, to look for segments
+            that are wrong. The result's `segments` has those that are proven.
         bins, binning: The ECE's bins: how many, and whether of equal "width" or "mass".
         tolerance: The mean error that still counts as calibrated. By default 0.02, or less for
             rare events.
@@ -179,7 +212,8 @@ def audit(
         "positive": positive,
         "classes": classes,
     }
-    rows = _dataset(y_true, y_prob, by, groups=groups, weights=weights, counts=counts, **meaning)
+    meaning |= {"by": by, "bands": bands, "search": search}
+    rows = _dataset(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
     options = Audit(bins=bins, binning=binning, tolerance=tolerance, repeats=repeats, seed=seed)
     return cast("AuditResult", options.run(rows))
 
@@ -215,7 +249,8 @@ def audit_errors(
     """
     sampling: dict[str, Any] = {"scale": scale, "groups": groups, "weights": weights}
     rows = roles.from_errors(error, y_prob, within, visible=visible, present=present, **sampling)
-    return audit(_sliced(rows, options.pop("by", None)).counted(counts), **options)
+    rows = _divided(rows, **{name: options.pop(name, None) for name in PARTS})
+    return audit(rows.counted(counts), **options)
 
 
 def audit_intervals(
@@ -229,7 +264,8 @@ def audit_intervals(
     groups: "Values | None" = None,
     weights: "Values | None" = None,
     counts: "Values | None" = None,
-    by: "Values | None" = None,
+    by: "Several | None" = None,
+    bands: int | None = None,
     tolerance: float | None = None,
     seed: int = 0,
 ) -> "CoverageResult":
@@ -243,14 +279,14 @@ def audit_intervals(
         mean, std: A Gaussian for each row. Or else:
         lower, upper: Each row's bounds.
         level: The coverage that is claimed. For a Gaussian it is 0.9 by default.
-        groups, weights, counts, by, tolerance, seed: As for `audit`.
+        groups, weights, counts, by, bands, tolerance, seed: As for `audit`.
 
     Returns:
         The `verdict`, the coverage, and the `factor` on each width that reaches the level.
     """
     bounds = {"mean": mean, "std": std, "lower": lower, "upper": upper}
     rows = roles.from_intervals(y_true, bounds, level, groups=groups, weights=weights)
-    rows = _sliced(rows, by).counted(counts)
+    rows = _divided(rows, by, bands=bands).counted(counts)
     return cast("CoverageResult", Audit(tolerance=tolerance, seed=seed).run(rows))
 
 
@@ -259,7 +295,12 @@ def calibrate(
     y_prob: "Values | None" = None,
     *,
     method: str = "auto",
+    by: "Several | None" = None,
+    bands: int | None = None,
+    search: "Several | None" = None,
     test: "Dataset | Tally | tuple[Values, Values] | None" = None,
+    test_by: "Several | None" = None,
+    test_search: "Several | None" = None,
     test_groups: "Values | None" = None,
     test_weights: "Values | None" = None,
     test_counts: "Values | None" = None,
@@ -286,9 +327,11 @@ def calibrate(
     Args:
         method: A key of `calibrators.METHODS`, such as "platt". "auto" takes the simplest that
             the data cannot tell from the best, which may be "none".
+        by, search: Columns that the calibrator may also read, to mend each slice or whatever
+            segments it finds. Then use it as `calibrator.predict(y_prob, by=columns)`.
         test: Rows to score it on: a dataset, or (y_true, y_prob). By default it is cross-validated.
-        test_groups, test_weights, test_counts: The test rows' own, needed if the fitting arrays
-            have them.
+        test_by, test_search, test_groups, test_weights, test_counts: The test rows' own, needed
+            if the fitting arrays have them.
         cutoffs, top: Report what changes at these probabilities, and in this top share of scores.
         y_true, y_prob, and the rest: As for `audit`.
 
@@ -303,12 +346,16 @@ def calibrate(
     }
     ours: dict[str, Any] = {"groups": groups, "weights": weights, "counts": counts}
     theirs: dict[str, Any] = {"groups": test_groups, "weights": test_weights, "counts": test_counts}
-    datasets = [_dataset(y_true, y_prob, **ours, **meaning)]
+    ours |= {"by": by, "search": search}
+    theirs |= {"by": test_by, "search": test_search}
+    datasets = [_dataset(y_true, y_prob, bands=bands, **ours, **meaning)]
     lacking = [name for name, values in theirs.items() if values is None]
     if test is None and len(lacking) < len(theirs):
-        raise InputError("test_groups, test_weights and test_counts go with test.")
+        raise InputError(f"test_{next(n for n in theirs if n not in lacking)} goes with test.")
+    if bands:
+        theirs["bands"] = bands
     if isinstance(test, Dataset | Tally):  # a column that the call names is meant for both datasets
-        theirs |= {name: ours[name] for name in lacking if isinstance(ours[name], str)}
+        theirs |= {name: ours[name] for name in lacking if _names(ours[name], datasets[0])}
         datasets.append(_dataset(test, None, **theirs))
     elif test is not None:
         for name in lacking:
@@ -369,8 +416,12 @@ def threshold(
     y_true: "Dataset | Tally | Values",
     y_prob: "Values | None" = None,
     *,
-    precision: float,
+    precision: float | None = None,
+    recall: float | None = None,
+    cost: tuple[float, float] | None = None,
     confidence: float = 0.95,
+    by: "Several | None" = None,
+    bands: int | None = None,
     scale: Scale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
@@ -378,22 +429,32 @@ def threshold(
     weights: "Values | None" = None,
     counts: "Values | None" = None,
 ) -> "ThresholdResult":
-    """The lowest cutoff whose precision is at least `precision`, with the given confidence.
+    """A cutoff for a precision, a recall or a pair of costs. Give one of the three.
 
     >>> threshold([1] * 100 + [0] * 100, [0.9] * 100 + [0.4] * 100, precision=0.9).threshold
     0.9
 
     Args:
-        precision: The share of the kept predictions that must be right.
-        confidence: How sure to be of that.
+        precision: The share of the kept predictions that must be right. The lowest cutoff that
+            certifies it is returned.
+        recall: The share of the positives that must be kept, for the highest such cutoff. With a
+            score for each class, how often the set of classes that reach it must hold the truth.
+        cost: What a false positive and a false negative cost, for the cheapest cutoff.
+        confidence: How sure to be of the precision or the recall.
+        by, bands: Also find a cutoff for each slice. Their promises hold together.
         y_true, y_prob, and the rest: As for `audit`.
 
     Returns:
-        The `threshold`, which is None if no cutoff can be certified, and the share `kept`.
+        The `threshold`, which is None if no cutoff can be certified, with its `precision`, `recall`
+        and the share `kept`. With `by`, `slices` has those of each. See `help(result)`.
     """
+    costs = None if cost is None else as_typed(cost)
+    options = Threshold(precision=precision, recall=recall, cost=costs, confidence=confidence)
     meaning: dict[str, Any] = {"scale": scale, "positive": positive, "classes": classes}
-    rows = _dataset(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
-    return Threshold(precision=precision, confidence=confidence).run(rows)
+    meaning |= {"by": by, "bands": bands}
+    return options.run(
+        _dataset(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
+    )
 
 
 def compare(

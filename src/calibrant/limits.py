@@ -16,6 +16,7 @@ CLASSES = 50_000
 MATRIX_CLASSES = 1_000
 BINS = 1_000
 SLICES = 50_000
+SEARCHED = 100  # columns
 TEXT_BYTES = 2 << 30  # after decompression
 CONFIG_BYTES = 1 << 20
 CALIBRATOR_BYTES = 64 << 20
@@ -31,7 +32,7 @@ def at_most(size: int, limit: int, what: str, advice: str = "") -> None:
 def at_most_parts(size: int, role: str) -> None:
     """`role` is "slice" or "period"."""
     advice = {
-        "slice": "Slice by a column with fewer values.",
+        "slice": "Slice by a column with fewer values, or cut numbers into ranges with --bands.",
         "period": "Give --every a longer time.",
     }
     at_most(size, SLICES, f"{role}s", advice[role])

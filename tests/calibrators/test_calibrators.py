@@ -194,7 +194,7 @@ def test_separable_rows_are_reported_and_give_no_certainty(kind, y):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
         ({"ends": {"zero": 2, "one": None, "floor": 0, "ceiling": 1}}, "ends"),
         ({"ends": dict.fromkeys(["zero", "one", "floor", "ceiling"])}, "damaged"),
         ({"format": "other"}, "not a calibrator"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from calibrant import limits
 from calibrant.data.columns import Columns, ScoreColumns
@@ -23,9 +23,9 @@ def seed_option() -> int:
     return option(0, "Seeds the division of rows into folds.", ge=0)
 
 
-def column_option(name: str) -> str | None:
-    """A column option that only some analyses take."""
-    return option_of(Columns, name)
+def column_option(name: str, help: str | None = None) -> Any:
+    """A column option that only some analyses take, and what it means to this one."""
+    return option_of(Columns, name, help)
 
 
 @dataclass(frozen=True, kw_only=True)

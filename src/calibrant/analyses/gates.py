@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from calibrant.calibrators import METHODS
+from calibrant.calibrators import METHODS, Segments
 from calibrant.errors import GateError, InputError, listing, shorten, suggest
 from calibrant.stats.questions import MEANINGS
 from calibrant.stats.verdict import Verdict
@@ -21,11 +21,15 @@ WORDS = {
     "promoted": ("true", "false"),
     "informative": ("true", "false"),
     "behaves_like": (*MEANINGS, "inconclusive"),
-    "method": tuple(METHODS),
+    "method": (*METHODS, Segments.method),
 }
 """The figures that are not numbers, and the values that each can have."""
 
-NEEDS = {"calibrated.": "evaluate with --fit", "latest.": "an audit with --every"}
+NEEDS = {
+    "calibrated.": "evaluate with --fit",
+    "latest.": "an audit with --every",
+    "faulty_segments": "an audit with --search",
+}
 
 SIGNS = {
     ">=": operator.ge,

@@ -13,6 +13,7 @@ from calibrant.calibrators.base import FORMAT, VERSION, Calibrator, Identity
 from calibrant.calibrators.isotonic import Isotonic
 from calibrant.calibrators.logistic import Beta, Platt
 from calibrant.calibrators.matrix import Matrix, Vector
+from calibrant.calibrators.segments import Segments
 from calibrant.calibrators.temperature import Temperature, TemperatureBias
 from calibrant.errors import InputError
 
@@ -24,6 +25,7 @@ __all__ = [
     "Isotonic",
     "Matrix",
     "Platt",
+    "Segments",
     "Temperature",
     "TemperatureBias",
     "Vector",
@@ -52,7 +54,7 @@ def load(path: Path | str) -> Calibrator:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+    except (ValueError, TypeError, KeyError, IndexError, RecursionError, OverflowError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is damaged, or is not a calibrator: {cause}.") from error
 
@@ -67,4 +69,6 @@ def _restore(document: Any) -> Calibrator:
             f"this calibrator has format version {document['version']!r}, and this release reads "
             f"versions up to {VERSION}. If it is newer, upgrade Calibrant."
         )
+    if document["method"] == Segments.method:
+        return Segments.restored(document, _restore)
     return METHODS[document["method"]].from_dict(document)

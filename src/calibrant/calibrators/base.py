@@ -11,11 +11,12 @@ import numpy as np
 from calibrant.calibrators import ends
 from calibrant.calibrators.ends import BinaryEnds, ClassEnds
 from calibrant.data import checks
+from calibrant.data.attributes import Attribute, Attributes, columns_of
 from calibrant.data.classes import classes_of, column_names, column_order
 from calibrant.data.columns import Question
 from calibrant.data.labels import class_labels
 from calibrant.data.predictions import require_probability
-from calibrant.errors import FitError, InputError, check_choice
+from calibrant.errors import FitError, InputError, check_choice, listing
 from calibrant.files import check_output, plain, to_json, write_text
 from calibrant.numerics.arrays import Array, as_logit, as_probability, dot, fill, logit, weighted
 from calibrant.numerics.scales import Scale
@@ -50,6 +51,8 @@ class Calibrator(ABC):
     classes_: int | None
     columns_: list[str]
     format_: str  # the format of the file that it was fitted on, if any
+    categories_: Sequence[dict[str, Any]] = ()  # the names of a COCO file's classes and keypoints
+    unused_: Sequence[str] = ()  # columns that the fit was offered, and that hold no score
     ends_: BinaryEnds | ClassEnds | None  # for exact zeros and ones, if the fit saw any
 
     def __init__(self, scale: Scale = "probability") -> None:
@@ -135,23 +138,56 @@ class Calibrator(ABC):
             logits[score == 0] = ends.ABSENT
         return logits
 
-    def predict(self, scores: Any) -> Array:
+    @property
+    def inputs_(self) -> list[str]:
+        """The columns that it needs beside the scores."""
+        return []
+
+    def predict(self, scores: Any, by: Any = None) -> Array:
         """Calibrated probabilities, in the shape of `scores`.
 
-        A table's columns are matched by name, and the result is in the order of `columns_`.
+        A table's columns are matched by name, and the result is in the order of `columns_`. Any
+        `inputs_` are columns of that table too, or else of `by`: a frame, a dict or one array.
         """
         self._require_fit()
-        if names := column_names(scores):
-            columns = dict(zip(names, getattr(scores, "columns", names), strict=True))
-            chosen = {name: scores[columns[name]] for name in self.arrange(names)}
+        beside = columns_of(scores)
+        attributes = self._attributes(beside, by)
+        if names := [name for name in beside if name not in (*attributes, *self.unused_)]:
+            chosen = {name: beside[name] for name in self.arrange(names)}
             scores = chosen if len(chosen) > 1 else chosen.popitem()[1]
+        elif beside:
+            raise InputError(f"There is no score among the columns {listing(beside)}.")
         score = checks.scores(scores, self.scale)
         if (score.shape[1] if score.ndim == 2 else None) != self.classes_:
             raise InputError(
                 f"This calibrator was fitted on {self.classes_ or 1} score(s) a row, "
                 f"but these have the shape {score.shape}."
             )
+        for name, attribute in attributes.items():
+            checks.same_length(score=score, **{f'column "{name}"': attribute.values})
+        return self._predicted(score, attributes)
+
+    def _attributes(self, beside: dict[str, Any], by: Any) -> Attributes:
+        if not (needed := self.inputs_):
+            return {}
+        if len(needed) == 1 and by is not None and not column_names(by):
+            by = {needed[0]: by}
+        known = beside | ({} if by is None else columns_of(by))
+        if lacking := [name for name in needed if name not in known]:
+            raise InputError(
+                f"This calibrator also needs {listing(lacking)}. Give a frame or a dict that has "
+                "the scores and those columns, or pass them as by=."
+            )
+        return {name: Attribute.of(name, known[name]) for name in needed}
+
+    def _predicted(self, score: Array, attributes: Attributes) -> Array:
         return self._map_all(score)
+
+    def rescored(self, score: Array, attributes: Attributes) -> tuple[Array, Scale]:
+        """Checked scores after it: as logits where it gives them, since large ones round to 1."""
+        if self.on_logits and score.ndim == 1:
+            return self.log_odds(score), "logit"
+        return self.predict(score), "probability"
 
     def arrange(self, names: Sequence[str]) -> list[str]:
         """Which of a table's columns hold the scores, in the order that the fit had them."""
@@ -201,7 +237,7 @@ class Calibrator(ABC):
             "converged": self.converged_,
             "parameters": parameters,
             "ends": self.ends_ and self.ends_._asdict(),
-        }
+        } | ({"unused": list(self.unused_)} if self.unused_ else {})
 
     def save(self, path: Path | str) -> None:
         """Write the calibrator as JSON, for `calibrators.load` and `calibrant apply`."""
@@ -216,6 +252,7 @@ class Calibrator(ABC):
         self.question_, self.converged_ = document["question"], bool(document["converged"])
         self.classes_ = None if document["classes"] is None else int(document["classes"])
         self.columns_ = list(map(str, document["columns"]))
+        self.unused_ = list(map(str, document.get("unused", ())))
         self.format_ = "coco" if document["coco"] else ""
         for name, dimensions in cls.shapes.items():
             value = np.array(document["parameters"][name], dtype=np.float64)

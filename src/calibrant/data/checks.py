@@ -1,6 +1,6 @@
 """The one validator: whatever users pass becomes a checked array, or an error with its place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -104,7 +104,7 @@ def numbers(values: Any, role: str) -> Array:
         raise InputError(f"The {role} must hold numbers: {shorten(error, 90)}.{advice}") from error
 
 
-def same_length(**arrays: Array | None) -> None:
+def same_length(**arrays: Sized | None) -> None:
     lengths = {role: len(array) for role, array in arrays.items() if array is not None}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"the {role} has {length:,}" for role, length in lengths.items())

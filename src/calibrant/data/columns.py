@@ -1,9 +1,10 @@
 """The column options: what the columns of a source mean."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
-from calibrant.data.options import as_typed, flag_of, given, option
+from calibrant import limits
+from calibrant.data.options import as_typed, check_bounds, flag_of, given, option, options_of
 from calibrant.errors import InputError, check_choice, suggest
 from calibrant.numerics.scales import Scale
 
@@ -15,8 +16,10 @@ def column(help: str) -> str | None:
     return option(None, help, names="column or file")
 
 
-SEVERAL = ("score", "label", "predicted_xy", "true_xy", "group", "by", "id")
+SEVERAL = ("score", "label", "predicted_xy", "true_xy", "group", "by", "search", "id")
 """The roles that may have several columns."""
+INPUT = "input "
+"""Before a column's name, the role of one that a calibrator reads."""
 WINDOW = ("since", "until", "last", "delay")
 """The options that keep only the rows of some span of time."""
 
@@ -118,17 +121,31 @@ class Columns(IntervalColumns, ScoreColumns):
     """Every option that reading a source takes."""
 
     by: str | None = column(
-        "Audit each value of this column, or of A,B, too. COCO: class, size or keypoint."
+        "Take each value of this column, or of A,B, as a slice. COCO: class, size or keypoint."
+    )
+    bands: int | None = option(
+        None,
+        "Cut a --by column of numbers into this many ranges. By default 10, except that whole "
+        "numbers other than ages stay apart.",
+        ge=2,
+        le=limits.SLICES,
+    )
+    search: str | None = column(
+        "Look for segments that are wrong in these columns (A,B,C or '*') and their pairs. "
+        "COCO: class, keypoint, size, area, width, height, x, y."
     )
     every: str | None = option(
         None, "Judge each period of --time too: 1h, 1d, 1w, 1mo, or a step of a plain number."
     )
+    inputs: tuple[str, ...] = field(default=(), metadata={"names": None})
+    """The columns that a calibrator reads. It is no option: the calibrator says which."""
 
     @property
     def roles(self) -> dict[str, str]:
         """The options that name columns, and were given."""
         named = {e.name for e in fields(self) if e.metadata["names"] == "column or file"}
-        return {name: value for name, value in given(self).items() if name in named}
+        roles = {name: value for name, value in given(self).items() if name in named}
+        return roles | {INPUT + name: name for name in self.inputs}
 
     @property
     def is_coco(self) -> bool:
@@ -161,7 +178,7 @@ Options = TypeVar("Options", bound=ScoreColumns)
 
 def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
     """Keywords, checked, as the command line would give them."""
-    known, options = {entry.name: str(entry.type) for entry in fields(kind)}, dict(given)
+    known, options = {entry.name: str(entry.type) for entry in options_of(kind)}, dict(given)
     for name, value in given.items():
         if name not in known:
             raise InputError(f'There is no column option "{name}".{suggest(name, known)}')
@@ -172,4 +189,5 @@ def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
             options[name] = as_typed(value)
     if options.get("match") is not None:
         check_choice(options["match"], Match, "match")
-    return kind(**options)
+    check_bounds(checked := kind(**options))
+    return checked

@@ -1,6 +1,6 @@
 """The dataset: what every source is read into, and what every analysis takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,14 +10,17 @@ import polars as pl
 
 from calibrant import limits
 from calibrant.data import checks
+from calibrant.data.attributes import Attribute
 from calibrant.data.classes import classes_of, column_order
 from calibrant.data.columns import Columns, Question
-from calibrant.data.keys import NO_SLICE, as_keys
+from calibrant.data.keys import NO_SLICE, as_keys, attribute_of
 from calibrant.data.predictions import Classes, Predictions, Tallied, in_order_seen
 from calibrant.data.sampling import heaviest_if_by_class
-from calibrant.errors import InputError, count
+from calibrant.errors import count
 from calibrant.numerics.arrays import Array, weighted
 from calibrant.numerics.scales import Scale
+
+ATTRIBUTE = "column:"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Origin:
     """What the source's scores have been through, if anything."""
     cases: str = ""
     """For a run's logged predictions, a digest that is equal for runs on the same cases."""
+    categories: Sequence[dict[str, Any]] = ()
+    """From COCO's annotations: each class's `id`, `name` and any `keypoints`."""
 
     @property
     def path(self) -> str | None:
@@ -60,6 +65,7 @@ class Dataset:
     - With regression intervals: `width`, and the factor on it that was `needed` to hold the truth.
       A Gaussian also has the truth's `deviation` from the mean, in standard deviations.
       An interval is a confidence, equal to its level, that the truth is inside.
+    - The columns of `by` and `search`, as they were, each named `column:` and its name.
     - From COCO files, also the matched table: `result`, `image`, `class`, `size` and so on.
     """
 
@@ -81,6 +87,10 @@ class Dataset:
     gaussian: bool = False
     objects: int | None = None
     """For a detector, how many objects there were to find. Those that it missed have no row."""
+    missed: pl.DataFrame | None = None
+    """The `group` and the `class` of each of those."""
+    attribute_roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The source's columns under "by", "search" and a calibrator's "inputs"."""
     dropped: int = 0
     unmatched: dict[str, int] | None = None
     """After a join, how many "predictions" and "labels" found no partner."""
@@ -180,14 +190,35 @@ class Dataset:
 
     def sliced(self, codes: Array, names: pl.Series) -> Self:
         """With each row in the slice `names[code]`. Slices are listed as they first appear."""
-        if self.tallied:
-            raise InputError("A tally has no rows to slice. Pass by= to each of its updates.")
         checks.same_length(score=np.empty(self.source_rows or len(self)), slice=codes)
         limits.at_most_parts(len(names), "slice")
         names = as_keys(names).cast(pl.String).fill_null(NO_SLICE)
         listed = names.gather(_as_first_seen(codes, len(names))).unique(maintain_order=True)
         codes = codes if self.source_rows is None else codes[self.column("row")]
         return self.with_columns(names.cast(pl.Enum(listed)).gather(codes).alias("slice"))
+
+    def with_attributes(
+        self, columns: Mapping[str, pl.Series], roles: Mapping[str, tuple[str, ...]]
+    ) -> Self:
+        """The columns have a value for each row of the source."""
+        if self.source_rows is not None:
+            columns = {name: values.gather(self.column("row")) for name, values in columns.items()}
+        named = (values.alias(ATTRIBUTE + name) for name, values in columns.items())
+        return replace(self.with_columns(*named), attribute_roles=roles)
+
+    def attribute_names(self, *roles: str) -> list[str]:
+        """By default, all that a calibrator may be fitted on."""
+        known = self.attribute_roles
+        return list(
+            {n: None for r in roles or ("by", "search", "inputs") for n in known.get(r, ())}
+        )
+
+    def attributes(self, *roles: str) -> dict[str, Attribute]:
+        place = self.origin.place if self.source_rows is None and not self.sample else None
+        return {
+            name: attribute_of(name, self._collected.get_column(ATTRIBUTE + name), place)
+            for name in self.attribute_names(*roles)
+        }
 
     def predicting(self, codes: Array, names: Sequence[str]) -> Self:
         """With each row's one score being confidence in the class `names[code]`."""

@@ -1,12 +1,14 @@
 """Columns that name a group, a slice or a case, alone or several together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 import polars as pl
 
 from calibrant.data import checks
+from calibrant.data.attributes import CODE, Attribute
+from calibrant.data.labels import MARKERS
 from calibrant.numerics.arrays import Array
 
 NO_SLICE = "(missing)"
@@ -81,6 +83,24 @@ def numbered(values: pl.Series) -> tuple[Array, pl.Series]:
     text = values.cast(pl.String).fill_null("")
     names = text.unique(maintain_order=True)
     return text.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp), names
+
+
+def attribute_of(
+    name: str, values: pl.Series, place: Callable[[int], str] | None = None
+) -> Attribute:
+    """`values` are numbers or text. Only text with few spellings goes through Python."""
+    if values.dtype == pl.String and values[:: 1 + len(values) // 2_000].n_unique() > 500:
+        text = values.str.strip_chars()
+        numbers = text.cast(pl.Float64, strict=False)
+        odd = text.filter(numbers.is_null()).str.to_lowercase()
+        if odd.is_in(MARKERS).all() and not text.str.contains(f"^{CODE.pattern}$").any():
+            values = numbers
+    is_long = values.dtype.is_integer() and (values.cast(pl.Float64).abs() >= 1e15).any()
+    if values.dtype.is_numeric() and not is_long and len(values):
+        numbers = values if values.dtype.is_float() else values.cast(pl.Float64)
+        return Attribute.of(name, numbers.to_numpy(), place)
+    codes, words = numbered(values)
+    return Attribute(name, codes, words.to_list(), place)
 
 
 def binary_as_text(values: pl.Series) -> pl.Series:

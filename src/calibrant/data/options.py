@@ -1,7 +1,7 @@
 """Options declared once, for the command line, YAML files and Python."""
 
 import operator
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from typing import Any, Literal, TypeVar
 
 from calibrant.errors import InputError
@@ -21,10 +21,12 @@ def option(default: T, help: str, *, names: Names | None = None, **bounds: float
     return field(default=default, metadata={"help": help, "names": names, **bounds})
 
 
-def option_of(options: Any, name: str) -> Any:
+def option_of(options: Any, name: str, help: str | None = None) -> Any:
     """A field with the default, help and bounds that it has in another dataclass."""
     entry = next(entry for entry in fields(options) if entry.name == name)
-    return option(entry.default, **entry.metadata)
+    return field(
+        default=entry.default, metadata={**entry.metadata, "help": help or entry.metadata["help"]}
+    )
 
 
 def check_bounds(options: Any) -> None:
@@ -40,10 +42,15 @@ def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def options_of(options: Any) -> list[Field[Any]]:
+    """The fields of a dataclass that users set."""
+    return [entry for entry in fields(options) if "help" in entry.metadata]
+
+
 def given(options: Any) -> dict[str, Any]:
     """The options of a dataclass that differ from their defaults."""
-    values = {entry.name: getattr(options, entry.name) for entry in fields(options)}
-    return {e.name: values[e.name] for e in fields(options) if values[e.name] != e.default}
+    values = {entry: getattr(options, entry.name) for entry in options_of(options)}
+    return {entry.name: value for entry, value in values.items() if value != entry.default}
 
 
 def is_path(names: Names | None, value: object) -> bool:

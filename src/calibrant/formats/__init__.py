@@ -42,7 +42,15 @@ def read(
         return _read_table(origin)
     if not isinstance(source, str):
         raise InputError("With COCO annotations, the source is the path of a results file.")
-    return _from(replace(origin, format=coco.NAME), coco.read(one_file(source), columns))
+    rows = coco.read(one_file(source), _to_read(origin))
+    return _from(replace(origin, format=coco.NAME, categories=rows.origin.categories), rows)
+
+
+def _to_read(origin: Origin) -> Columns:
+    """The column options, with what the calibrator reads."""
+    if origin.calibrator is None:
+        return origin.columns
+    return replace(origin.columns, inputs=tuple(origin.calibrator.inputs_))
 
 
 def _from(origin: Origin, rows: Dataset) -> Dataset:
@@ -54,7 +62,7 @@ def as_stream(dataset: Dataset) -> Stream:
     """Its source again, to be read in blocks however small it is."""
     if isinstance(dataset, Stream):
         return dataset
-    source, columns = dataset.origin.source, dataset.origin.columns
+    source, columns = dataset.origin.source, _to_read(dataset.origin)
     tables = _open(list_files(source) if isinstance(source, str) else source, columns)
     return stream_of(tables, columns, dataset.origin)
 
@@ -65,7 +73,7 @@ def open_source(source: Any, wanted: Wanted) -> Tables:
 
 
 def _read_table(origin: Origin) -> Dataset:
-    source, columns = origin.source, origin.columns
+    source, columns = origin.source, _to_read(origin)
     if isinstance(source, str):
         source = list_files(source)
         if not (columns.score or columns.has_intervals):
@@ -131,3 +139,11 @@ def refuse_unused(columns: Columns, formats: Iterable[str]) -> None:
     for format in FORMATS:
         if format.name not in used and (stray := columns.flags(*format.options)):
             raise InputError(f"{stray[0]} applies only to {format.name} files.")
+
+
+def unknown_later(dataset: Dataset) -> list[str]:
+    """Those of its slices' columns that a calibrator could not be given when it is used."""
+    names = dataset.attribute_names("by")
+    if dataset.origin.format == coco.NAME:
+        return [name for name in names if name not in coco.ATTRIBUTES]
+    return [name for name in names if name in dataset.attribute_roles["answers"]]

@@ -25,9 +25,10 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
     """With the probabilities that `apply` would write. The rows must be in memory."""
     if calibrator is None:
         return rows
+    attributes = rows.attributes("inputs")
     if not rows.has("scores"):
-        after = rows.with_columns(pl.Series("score", calibrator.predict(rows.column("score"))))
-        return replace(after, scale="probability")
+        mapped = calibrator.predict(rows.column("score"), attributes)
+        return replace(rows.with_columns(pl.Series("score", mapped)), scale="probability")
     check_classes(rows, calibrator)
     scores, names = rows.column("scores"), rows.score_columns
     order = list(range(scores.shape[1]))
@@ -35,7 +36,7 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
         order = [names.index(name) for name in calibrator.arrange(names)]
     if len(order) < scores.shape[1]:
         raise InputError(f"The calibrator was fitted on {len(order)} of these scores, not on all.")
-    mapped = calibrator.predict(scores[:, order])[:, np.argsort(order)]
+    mapped = calibrator.predict(scores[:, order], attributes)[:, np.argsort(order)]
     after = rows.with_columns(
         *Dataset.of(Predictions.check(rows.column("label"), mapped)).to_frame()
     )

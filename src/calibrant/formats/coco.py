@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,15 +20,19 @@ from calibrant.files import write_text
 from calibrant.formats.coco_files import Records, keypoint_count, read_results, read_truth
 from calibrant.formats.coco_matching import Matches, Objects, match
 from calibrant.formats.interpret import interpret
+from calibrant.formats.names import find
 from calibrant.formats.source import Source
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Array
 
 NAME = "coco"
 OPTIONS = ("match", "overlap", "soft", "sigmas", "max_detections")
+ATTRIBUTES = ("class", "keypoint", "size", "area", "width", "height", "x", "y")
+"""What a result says of itself, and so what a search or a calibrator may go by."""
 PERSON_SIGMAS = (
     np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
 )
+UNSEEN = "(not in the annotations)"
 BODY_SHARE = 0.53  # of a box, where annotations give no area, as in CrowdPose
 HALF_SIMILARITY = math.sqrt(2 * math.log(2))  # the error, in OKS sigmas, at which similarity is 0.5
 
@@ -56,20 +60,72 @@ def _with_defaults(annotations: Records, poses: bool) -> tuple[Array, Array, Arr
 
 
 def read(source: Source, columns: Columns) -> Dataset:
-    shared = ("truth", "score", "scale", "within", "group", "by", "id", "exact", "calibrator")
-    columns.allow_only((*OPTIONS, *shared), "COCO results: --truth says what is right")
-    table, meaning, notes, objects = _matched(source, columns)
+    shared = ("truth", "score", "scale", "within", "group", "id", "exact", "calibrator")
+    parts = ("by", "bands", "search")
+    columns.allow_only((*OPTIONS, *shared, *parts), "COCO results: --truth says what is right")
+    table, meaning, notes, objects, missed, categories = _matched(source, columns)
+    if columns.search:
+        known = [name for name in ATTRIBUTES if name in table.header]
+        places = find(known, columns.search, f"A search of {source.name}")
+        meaning = replace(meaning, search=",".join(known[place] for place in places))
     rows = interpret(table, meaning)
     codes, names = numbered(table.keys("class"))
     rows = rows.predicting(codes, names.cast(pl.String).fill_null("").to_list())
     extra = [c for c in table.frame if not rows.has(c.name) and c.name != meaning.score]
     if meaning.correct == "right" and columns.scale != "raw":
         rows = replace(rows, other_questions=("overlap",))
+    if missed is not None:  # images are numbered as they first appear, as the groups are
+        images = numbered(pl.concat([table.frame["image"], missed["image"]]))[0]
+        missed = missed.select("class", group=images[table.frame.height :])
+    rows = replace(rows, missed=missed, origin=replace(rows.origin, categories=categories))
     return replace(rows.with_columns(*extra), objects=objects, notes=(*notes, *rows.notes))
 
 
-def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str], int | None]:
-    """The table, what its columns mean, notes, and the number of objects there were to find."""
+def _boxes(results: Records, points: Array | None) -> Array:
+    """A pose's box is the one around its keypoints."""
+    if points is not None:
+        return np.hstack([points[:, :, :2].min(1), np.ptp(points[:, :, :2], axis=1)])
+    box = results.numbers("bbox", 4)
+    if len(negative := np.flatnonzero((box[:, 2:] < 0).any(1))):
+        fault = '"bbox" is x, y, width, height, and no size is negative'
+        raise results.refuse(int(negative[0]), fault)
+    return box
+
+
+def _measures(box: Array) -> dict[str, Any]:
+    """In pixels, since results do not give their images' sizes. The place is the box's centre."""
+    left, top, width, height = box.T
+    sizes = pl.Series(["small", "medium", "large"])
+    return {
+        "size": sizes.gather(np.digitize(width * height, [32**2, 96**2])),
+        "area": width * height,
+        "width": width,
+        "height": height,
+        "x": left + width / 2,
+        "y": top + height / 2,
+    }
+
+
+def _legend(categories: Records, keypoints: int) -> list[dict[str, Any]]:
+    return [
+        {"id": c["id"], "name": str(c.get("name", c["id"]))}
+        | ({"keypoints": _keypoint_names(c, keypoints)} if keypoints else {})
+        for c in categories.items
+    ]
+
+
+class _Matched(NamedTuple):
+    table: Table
+    meaning: Columns
+    notes: list[str]
+    objects: int | None
+    """How many there were to find."""
+    missed: pl.DataFrame | None
+    """The `image` and `class` of each that has no detection."""
+    categories: list[dict[str, Any]]
+
+
+def _matched(source: Source, columns: Columns) -> _Matched:
     assert columns.truth
     check_between(columns.overlap, 0, 1, "--overlap")
     results = read_results(source)
@@ -91,31 +147,29 @@ def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str
 
     true_box, area, crowd = _with_defaults(annotations, kind != "box")
     sigmas = true_points = points = None
-    if kind == "box":
-        box = results.numbers("bbox", 4)
-        if len(negative := np.flatnonzero((box[:, 2:] < 0).any(1))):
-            raise results.refuse(
-                int(negative[0]), '"bbox" is x, y, width, height, and no size is negative'
-            )
-    else:
+    if kind != "box":
         sigmas = _sigmas(columns, categories, keypoint_count(results))
         points, true_points = (
             r.numbers("keypoints", len(sigmas), 3) for r in (results, annotations)
         )
-        box = np.hstack([points[:, :, :2].min(1), np.ptp(points[:, :, :2], axis=1)])
+    box = _boxes(results, points)
     found, score = Objects(scenes(results), box, points), results.numbers(field)
     truth = Objects(scenes(annotations), true_box, true_points)
     matches = match(found, score, truth, area, crowd, sigmas, columns.overlap, most)
 
-    image, category = np.divmod(found.scene, len(categories.items))
-    names = pl.Series([str(c.get("name", c["id"])) for c in categories.items])
-    sizes = pl.Series(["small", "medium", "large"])
+    legend = _legend(categories, 0 if sigmas is None else len(sigmas))
+    names = pl.Series([c["name"] for c in legend])
+    image_ids = pl.Series([str(i) for i in images.ids("id")])
+
+    def places(scene: Array) -> dict[str, pl.Series]:
+        image, category = np.divmod(scene, len(legend))
+        return {"image": image_ids.gather(image), "class": names.gather(category)}
+
     frame = pl.DataFrame(
         {
             "result": np.arange(len(score)) + 1,
-            "image": pl.Series([str(i) for i in images.ids("id")]).gather(image),
-            "class": names.gather(category),
-            "size": sizes.gather(np.digitize(box[:, 2] * box[:, 3], [32**2, 96**2])),
+            **places(found.scene),
+            **_measures(box),
             field: score,
             "right": matches.truth >= 0,
             "overlap": matches.overlap,
@@ -127,7 +181,7 @@ def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str
         "on crowds or unlabelled people, as COCO does": matches.ignored,
     }
     shared: dict[str, Any] = {"scale": columns.scale, "group": columns.group or "image"}
-    shared |= {"by": columns.by, "id": columns.id}
+    shared |= {name: getattr(columns, name) for name in ("by", "bands", "id", "inputs")}
     if kind == "keypoint":
         assert points is not None and true_points is not None and sigmas is not None
         left_out["that match nobody, so that their keypoints have no truth"] = used & (
@@ -139,7 +193,7 @@ def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str
             if columns.within is not None
             else 2 * sigmas * np.sqrt(area[matches.truth[rows], None] + 1e-12)
         )
-        labels = [_keypoint_names(categories.items[c], len(sigmas)) for c in category[rows]]
+        labels = [legend[c]["keypoints"] for c in found.scene[rows] % len(legend)]
         frame = _keypoint_rows(frame, rows, matches, points, true_points, unit, labels)
         within = HALF_SIMILARITY if columns.within is None else columns.within
         meaning = Columns(
@@ -164,11 +218,16 @@ def _matched(source: Source, columns: Columns) -> tuple[Table, Columns, list[str
             "width, height."
         )
     counted = ~crowd if true_points is None else ~crowd & (true_points[:, :, 2] > 0).any(1)
-    objects = None if kind == "keypoint" else int(counted.sum())
+    objects, missed = None, None
+    if kind != "keypoint":
+        objects = int(counted.sum())
+        counted[matches.truth[used & (matches.truth >= 0)]] = False
+        missed = pl.DataFrame(places(truth.scene[counted]))
     if frame.is_empty():
         raise InputError(f"{source.name} leaves nothing to audit. {' '.join(notes)}")
     lines = frame["result"].to_numpy()
-    return Table(source.name, frame, frame.columns, "result", lines), meaning, notes, objects
+    table = Table(source.name, frame, frame.columns, "result", lines)
+    return _Matched(table, meaning, notes, objects, missed, legend)
 
 
 def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:
@@ -192,7 +251,7 @@ def _keypoint_rows(
 ) -> pl.DataFrame:
     guess, true = points[rows], true_points[matches.truth[rows]]
     error = np.linalg.norm(guess[:, :, :2] - true[:, :, :2], axis=2)
-    return poses.select("result", "image", "class", "size")[
+    return poses.select("result", "image", *(name for name in ATTRIBUTES if name in poses))[
         np.repeat(rows, points.shape[1])
     ].with_columns(
         keypoint=pl.Series([name for pose in names for name in pose], dtype=pl.String),
@@ -201,6 +260,26 @@ def _keypoint_rows(
         labelled=true[:, :, 2].ravel() > 0,
         visible=true[:, :, 2].ravel() > 1,
     )
+
+
+def _inputs(calibrator: Calibrator, results: Records, width: int) -> dict[str, Any]:
+    """What the calibrator reads, for each of `width` scores of each result."""
+    needed, found = set(calibrator.inputs_), dict[str, Any]()
+    if needed & {"class", "keypoint"}:
+        known = {category["id"]: category for category in calibrator.categories_}
+        own = [known.get(number, {"name": UNSEEN}) for number in results.ids("category_id")]
+        found["class"] = np.repeat([category["name"] for category in own], width)
+        if "keypoint" in needed:
+            names = (category.get("keypoints", ()) for category in own)
+            found["keypoint"] = np.ravel(
+                [n if len(n) == width else [UNSEEN] * width for n in names]
+            )
+    if needed - {"class", "keypoint"}:
+        are_poses = any("keypoints" in category for category in calibrator.categories_)
+        points = results.numbers("keypoints", keypoint_count(results), 3) if are_poses else None
+        measures = _measures(_boxes(results, points))
+        found |= {name: np.repeat(np.asarray(values), width) for name, values in measures.items()}
+    return found
 
 
 def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.DataFrame:
@@ -216,7 +295,8 @@ def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.Data
         width = 1
         scores = values = results.numbers(key)
     where = Locator(lambda row: f"{source.name}, result {row // width + 1:,}", {"score": key})
-    fitted = calibrator.predict(checks.scores(scores.ravel(), calibrator.scale, where))
+    checked = checks.scores(scores.ravel(), calibrator.scale, where)
+    fitted = calibrator.predict(checked, _inputs(calibrator, results, width))
     scores[...] = fitted.reshape(scores.shape)
     changed = values.reshape(len(values), -1) if key == "keypoints" else values
     if out:

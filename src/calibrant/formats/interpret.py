@@ -7,11 +7,12 @@ import numpy as np
 
 from calibrant.data import roles
 from calibrant.data.classes import classes_of
-from calibrant.data.columns import INTERVAL_OPTIONS, Columns
+from calibrant.data.columns import INPUT, INTERVAL_OPTIONS, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
 from calibrant.errors import InputError, listing
+from calibrant.formats.attributes import described
 from calibrant.formats.table import Table
 from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
@@ -19,7 +20,8 @@ from calibrant.numerics.arrays import Array
 Found = dict[str, list[str]]
 """The table's columns that each role has."""
 
-KEYS = ("group", "weight", "count", "by", "id", "time")  # --drop-missing is not about these
+KEYS = ("group", "weight", "count", "by", "search", "id", "time")
+"""--drop-missing is not about these, nor about what a calibrator reads."""
 
 
 def find_columns(table: Table, columns: Columns) -> Found:
@@ -70,8 +72,7 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
     rows = (_of_intervals if columns.has_intervals else _of_scores)(table, found, columns, options)
     if is_block:
         rows = rows.in_block(weights, hashed(groups) if groups else None, where)
-    if "by" in found:
-        rows = rows.sliced(*table.slices(found["by"]))
+    rows = described(rows, table, found, columns.search or "", columns.bands)
     if columns.every:
         rows = rows.with_columns(periods_of(table, found["time"][0], columns.every))
     if "id" in found:
@@ -176,7 +177,7 @@ def _missing(table: Table, found: Found, columns: Columns) -> Array:
     missing, absent = np.zeros((2, table.frame.height), dtype=bool)
     if "present" in found:
         absent = table.numbers(found["present"][0], flags=True) == 0
-    for role in found.keys() - KEYS:
+    for role in [role for role in found.keys() - KEYS if not role.startswith(INPUT)]:
         for name in found[role]:
             lacking = table.missing(name, known if role in ("label", "predicted") else None)
             if role in ("error", "true_xy", "predicted_xy"):

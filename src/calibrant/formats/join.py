@@ -23,7 +23,7 @@ from calibrant.numerics.arrays import Array
 from calibrant.numerics.threads import in_order
 
 OF_TRUTH = ("label", "correct", "error", "true_xy")
-OF_EITHER = ("visible", "present", "group", "weight", "count", "by")
+OF_EITHER = ("visible", "present", "group", "weight", "count", "by", "search")
 """Each of these columns is the predictions' own if they have it, and otherwise the truth's."""
 
 

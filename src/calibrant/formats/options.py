@@ -5,7 +5,7 @@ from calibrant.errors import InputError
 from calibrant.formats.times import is_plain_step, period_length
 
 OF_ANY_ROWS = (
-    *("group", "weight", "count", "by", "id", "truth", "drop_missing", "sheet", "exact"),
+    *("group", "weight", "count", "by", "bands", "id", "truth", "drop_missing", "sheet", "exact"),
     *("time", *WINDOW),
 )
 
@@ -24,6 +24,8 @@ def _check_times(columns: Columns) -> None:
 
 def check_options(columns: Columns) -> None:
     _check_times(columns)
+    if columns.bands and not columns.by:
+        raise InputError("--bands needs --by, which names the column to cut.")
     if columns.truth and not columns.id:
         raise InputError(
             "Name the column that joins the predictions to --truth, with --id. "

@@ -21,6 +21,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, listing, only_some_rows
 from calibrant.files import check_not_input
 from calibrant.formats import coco, open_source, refuse_unused
+from calibrant.formats.attributes import attribute_in
 from calibrant.formats.base import Block, Format, Wanted
 from calibrant.formats.frames import FRAME
 from calibrant.formats.locations import Files, list_files, one_file
@@ -76,7 +77,9 @@ def rescore(
     named = score or (format and format.score_column)
     if not (patterns := [named] if named else calibrator.columns_):
         raise InputError("This calibrator was fitted on arrays, so name the score with --score.")
-    tables = open_source(files or source, Wanted(patterns, sheet, whole=True))
+    tables = open_source(
+        files or source, Wanted([*patterns, *calibrator.inputs_], sheet, whole=True)
+    )
     writer = writer_for(out) if out else None
     scored = partial(_scored, calibrator, patterns, keep_missing, writer)
     if not tables.at_once:
@@ -194,7 +197,8 @@ def _calibrated(calibrator: Calibrator, table: Table, names: list[str], keep_mis
 
     def predicted(known: Table) -> Any:
         where = Locator(known.place, {"score": listing(names, 3)})
-        return calibrator.predict(checks.scores(known.matrix(names), calibrator.scale, where))
+        by = {name: attribute_in(known, known.column(name), name) for name in calibrator.inputs_}
+        return calibrator.predict(checks.scores(known.matrix(names), calibrator.scale, where), by)
 
     if not (missing := np.any([table.missing(name) for name in names], axis=0)).any():
         return predicted(table)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import polars as pl
 
 from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Columns, Question
 from calibrant.data.dataset import Dataset, Origin
+from calibrant.formats.attributes import roles_of
 from calibrant.formats.calibrated import calibrated
 from calibrant.formats.interpret import find_columns, interpret
 from calibrant.formats.parts import Tables
-from calibrant.numerics.arrays import Array
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -34,9 +34,6 @@ class Stream(Dataset):
     def _collected(self) -> pl.DataFrame:
         return self.in_memory().to_frame()
 
-    def sliced(self, codes: Array, names: pl.Series) -> Any:
-        return self.in_memory().sliced(codes, names)
-
     def in_class_order(self, columns: tuple[str, ...]) -> Self:
         return replace(self, class_order=columns)
 
@@ -50,7 +47,8 @@ class Stream(Dataset):
 
 def stream_of(tables: Tables, meaning: Columns, origin: Origin) -> Stream:
     first = tables.first
-    scores = find_columns(first, meaning)["score"]
+    found = find_columns(first, meaning)
+    scores = found["score"]
     question: Question = "positive"
     if len(scores) > 1 or first.get(scores[0]).dtype.is_nested():
         question = "multiclass"
@@ -63,6 +61,7 @@ def stream_of(tables: Tables, meaning: Columns, origin: Origin) -> Stream:
         question=question,
         score_columns=tuple(scores),
         notes=tuple(tables.notes),
+        attribute_roles=roles_of(found, meaning.search or ""),
         tables=tables,
         meaning=meaning,
         origin=origin,

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from calibrant.data import checks
+from calibrant.data.attributes import Attribute
+from calibrant.data.axes import Axis
 from calibrant.data.checks import Locator
 from calibrant.data.classes import FLAGS, LETTER_FLAGS
 from calibrant.data.columns import SEVERAL
@@ -59,6 +61,8 @@ class Table:
     """The rows that it left out."""
     vocabulary: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """In a block, each column of labels' spellings in the whole source, and their rows there."""
+    bands: Mapping[str, Axis] | None = None
+    """In a block, the ranges that the whole source's columns are cut into, to make slices."""
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame, unit: str = "row") -> Self:
@@ -278,14 +282,21 @@ class Table:
             where.refuse("id", ids, repeats.to_numpy(), rule, first)
         return keys
 
-    def slices(self, names: Sequence[str]) -> tuple[Array, pl.Series]:
+    def slices(
+        self, names: Sequence[str], banded: Mapping[str, tuple[Axis, Attribute]]
+    ) -> tuple[Array, pl.Series]:
         """Each row's slice as a number, and the slices' names, which may repeat."""
         codes, values = np.zeros(0, np.intp), list[pl.Series]()
         for name in names:
             series = self.single(name)
-            own, distinct = numbered(
-                series if series.dtype in (pl.String, pl.Enum) else as_keys(series)
-            )
+            if name in banded:
+                axis, attribute = banded[name]
+                own, cells = checks.categories(axis.cells(attribute), "slice")
+                ranges = [axis.condition(c, c + 1) if c < axis.size - 1 else "" for c in cells]
+                distinct = pl.Series(ranges)
+            else:
+                is_text = series.dtype in (pl.String, pl.Enum)
+                own, distinct = numbered(series if is_text else as_keys(series))
             if values:
                 codes, pairs = checks.categories(codes * len(distinct) + own, "slice")
                 earlier, own = np.divmod(pairs, len(distinct))

@@ -65,7 +65,7 @@ class _Problem:
         return np.vecdot(values, features).astype(np.float64)
 
     def _joined(self, shared: float, of_bias: Array, of_slopes: Array) -> Array:
-        rest = [] if self.structure == "bias" else of_slopes.ravel()
+        rest = np.zeros(0) if self.structure == "bias" else of_slopes.ravel()
         return np.concatenate([[shared], of_bias, rest])
 
     def _by_class(self, values: Array) -> Array:
@@ -159,18 +159,18 @@ def _newton_step(
     """By conjugate gradients, until little more would be gained."""
     step, residual = np.zeros_like(gradient), -gradient
     direction = residual / diagonal
-    size, gained = residual @ direction, 0.0
+    size, gained = float(residual @ direction), 0.0
     for _ in range(25):
         if size <= 1e-12:
             break
         pushed = problem.hessian_times(fitted, direction) + precision * direction
-        length = size / max(direction @ pushed, 1e-9 * size)
+        length = size / max(float(direction @ pushed), 1e-9 * size)
         step, residual = step + length * direction, residual - length * pushed
         gained += (gain := length * size / 2)
         if gain < 0.03 * gained:
             break
         scaled = residual / diagonal
-        size, before = residual @ scaled, size
+        size, before = float(residual @ scaled), size
         direction = scaled + size / before * direction
     return step
 

@@ -199,11 +199,18 @@ def coverage(ax: "Axes", curve: pl.DataFrame, level: float, observed: float) -> 
     legend(ax, "best")
 
 
-def precision(ax: "Axes", curve: pl.DataFrame, target: float, kept: float) -> None:
-    if kept:
-        ax.axvspan(0, kept, color=PALE, label="Kept")
-    ax.plot(curve["kept"].to_numpy(), curve["precision"].to_numpy(), color=BLUE, label="Observed")
-    ax.axhline(target, color=ORANGE, lw=1, label="Asked for")
-    ax.set_xlim(0, 1)
-    label(ax, "Precision as the cutoff falls", "Share of predictions kept", "Precision")
-    legend(ax, "upper right")
+def cutoffs(
+    ax: "Axes", curve: pl.DataFrame, axes: tuple[str, str], target: float | None, reached: float
+) -> None:
+    """`axes` name two of the curve's columns, and `reached` is the cutoff's place on the first."""
+    across, up = (curve[name].to_numpy() for name in axes)
+    if reached:
+        ax.axvspan(0, reached, color=PALE, label="Kept")
+    ax.plot(across, up, color=BLUE, label="Observed")
+    if target:
+        ax.axhline(target, color=ORANGE, lw=1, label="Asked for")
+    is_share, name = axes[0] == "kept", axes[1].capitalize()
+    ax.set_xlim(0, 1 if is_share else min(across.max(), 3 * reached + 2))
+    kept = "Share of predictions kept" if is_share else "Classes in a set, on average"
+    label(ax, f"{name} as the cutoff falls", kept, name)
+    legend(ax, "lower right" if axes[1] == "recall" else "upper right")

@@ -73,7 +73,7 @@ def _bound(units: _Units, ends: Array) -> Array:
     return np.where(left_out > 0.01, units.sizes.max(), heaviest)
 
 
-def _log_wealth(returns: Array, repeats: Array | None) -> float:
+def log_wealth(returns: Array, repeats: Array | None) -> float:
     """The log of what 1 grows to, by staking the best fixed share on each of these returns."""
     low, high, stake = 0.0, 1 - 1e-9, 1 - 1e-9
     for _ in range(30):  # Newton's steps, kept between the stakes known to be too low and too high
@@ -123,7 +123,7 @@ def fewest(target: float, alpha: float) -> float:
     return math.log(alpha) / math.log(target)
 
 
-def _candidates(rows: Predictions) -> Array:
+def candidates(rows: Predictions) -> Array:
     """The last row that each cutoff keeps."""
     last_of_tie = np.flatnonzero(run_starts(rows.score[::-1])[::-1])
     grid = np.union1d(np.geomspace(1, rows.cases, 100), np.linspace(1, rows.cases, 400)).round()
@@ -180,7 +180,7 @@ def _betting_test(
             each, repeats = rows.per_case(surplus)[own], part(rows.count, own)
         else:
             each, repeats = np.bincount(group[own], surplus[own]), None
-        return _log_wealth((each / most_lost[i]).clip(-1), repeats) >= -math.log(level)
+        return log_wealth((each / most_lost[i]).clip(-1), repeats) >= -math.log(level)
 
     return _Test(units.number[ends], bound, worth, holds)
 
@@ -190,7 +190,7 @@ def certify(rows: Predictions, target: float, alpha: float, heaviest: float = 0.
 
     `heaviest` is the weight of the heaviest case over the mean, if a tally's rows hide it.
     """
-    ends = _candidates(rows)
+    ends = candidates(rows)
     kept = np.cumsum(rows.weight_or_ones)[ends]
     right = np.cumsum(weighted(rows.outcome, rows.weight))[ends]
     one_case = kept[-1] / rows.cases

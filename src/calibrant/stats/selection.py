@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibrators import METHODS, Calibrator
+from calibrant.data.attributes import Attributes
 from calibrant.data.predictions import Predictions
 from calibrant.errors import FitError, InputError, listing, suggest
 from calibrant.numerics.arrays import CLIP, Array
 from calibrant.numerics.losses import log_losses
-from calibrant.numerics.scales import Scale
 from calibrant.stats.cells import critical_value
 from calibrant.stats.diagnosis import diagnose
 from calibrant.stats.intervals import standard_error
@@ -22,7 +22,7 @@ FORGONE = 0.25  # of the best gain, by a simpler method
 MARGIN = 2.0
 # Honest scores seldom gain this much, from any method or from a temperature over 1.
 MARGIN_OF_NONE, COOLING_GAIN = 4.5, 2.5
-NOTICEABLE = 0.01  # of the loss; scores are changed for less than this only on proof
+NOTICEABLE = 0.005  # of the loss; a smaller gain needs proof
 
 
 class Choice(NamedTuple):
@@ -65,17 +65,12 @@ def fit(method: str, predictions: Predictions) -> Calibrator:
     return calibrator
 
 
-def applied(calibrator: Calibrator, predictions: Predictions) -> Predictions:
+def applied(
+    calibrator: Calibrator, predictions: Predictions, attributes: Attributes | None = None
+) -> Predictions:
     if calibrator.method == "none":  # logits would lose their order in a round trip
         return predictions
-    return predictions.rescored(*_scores(calibrator, predictions.given))
-
-
-def _scores(calibrator: Calibrator, given: Array) -> tuple[Array, Scale]:
-    """Logits where the map gives them, since a large one's probability rounds to 1."""
-    if calibrator.on_logits and given.ndim == 1:
-        return calibrator.log_odds(given), "logit"
-    return calibrator.predict(given), "probability"
+    return predictions.rescored(*calibrator.rescored(predictions.given, attributes or {}))
 
 
 def losses(predictions: Predictions) -> Array:
@@ -121,7 +116,7 @@ def _out_of_fold(method: str, predictions: Predictions, folds: Array) -> Predict
     for fold in range(FOLDS):
         held = folds == fold
         calibrator = fit(method, predictions.take(np.flatnonzero(~held)))
-        scores[held], scale = _scores(calibrator, predictions.given[held])
+        scores[held], scale = calibrator.rescored(predictions.given[held], {})
     return predictions.rescored(scores, scale)
 
 
@@ -166,9 +161,8 @@ def choose(
     best = min(usable, key=means.__getitem__)
 
     def as_good(method: str) -> bool:
-        margin = MARGIN
-        if method == "none":
-            margin = max(MARGIN_OF_NONE, NOTICEABLE * _in_all(predictions, loss[method]))
+        margin = MARGIN_OF_NONE if method == "none" else MARGIN
+        margin = max(margin, NOTICEABLE * _in_all(predictions, loss[method]))
         return _is_close(predictions, loss[method] - loss[best], margin)
 
     adequate = list(filter(as_good, usable))

@@ -24,6 +24,8 @@ BELOW_TOP_SHARE = 0.04
 OTHER_LEVELS_SHARE, WIDTHS_SHARE = SLOPE_SHARE, WAVES_SHARE
 # The first five are given again, at these fractions, to all classes, and to all slices and periods.
 CLASSES, SLICES = 0.1, 0.3
+SEGMENTS = SLICES * (LEVEL_SHARE + SLOPE_SHARE + WAVES_SHARE + CELLS_SHARE + RANGES_SHARE)
+"""The slices' whole share. Slices, periods and a search divide it equally."""
 
 
 class Verdicts(NamedTuple):

@@ -9,16 +9,20 @@ import numpy as np
 
 from calibrant import limits
 from calibrant.calibrators import Calibrator
+from calibrant.data.attributes import Attribute
+from calibrant.data.axes import Axis
+from calibrant.data.bands import band_axis, may_be_banded, require_numbers
 from calibrant.data.classes import class_names, find_classes
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
 from calibrant.data.left_out import LeftOut
 from calibrant.errors import only_some_rows
+from calibrant.formats.attributes import attribute_in
 from calibrant.formats.calibrated import calibrated
 from calibrant.formats.interpret import find_columns, interpret_block, known_classes, label_columns
 from calibrant.formats.stream import Stream
 from calibrant.formats.table import Table
-from calibrant.numerics.arrays import as_probability
+from calibrant.numerics.arrays import Array, as_probability
 from calibrant.tallies.error import unranked
 from calibrant.tallies.passes import one_pass
 from calibrant.tallies.summary import SOME_SCORES, Summary, total
@@ -40,9 +44,11 @@ class Reading:
     vocabulary: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     free_text: bool = False
     """Whether the labels are too many to be classes."""
+    bands: Mapping[str, Axis] = field(default_factory=dict)
 
     def block(self, table: Table) -> tuple[Dataset | None, LeftOut]:
-        rows, left_out = interpret_block(replace(table, vocabulary=self.vocabulary), self.columns)
+        table = replace(table, vocabulary=self.vocabulary, bands=self.bands)
+        rows, left_out = interpret_block(table, self.columns)
         if rows is None:
             return None, left_out
         if self.free_text and not rows.has("scores"):
@@ -55,8 +61,9 @@ def reading_of(stream: Stream, *, with_ids: bool = False) -> Reading:
     """Labels that name classes take a pass of their own, since no one block shows them all."""
     columns = stream.meaning if with_ids else replace(stream.meaning, id=None)
     first = stream.tables.first
-    reading = Reading(columns, stream.class_order, stream.origin.calibrator)
     found = find_columns(first, columns)
+    bands = _bands(stream, found.get("by", []))
+    reading = Reading(columns, stream.class_order, stream.origin.calibrator, bands=bands)
     names = [n for n in label_columns(found, columns) if not first.get(n).dtype.is_nested()]
     if not names:
         return reading
@@ -77,6 +84,29 @@ def reading_of(stream: Stream, *, with_ids: bool = False) -> Reading:
                 odd |= {s for s in spellings if not find_classes([named[s]], scores)}
         vocabulary[name] = {s: rows for s, rows in spellings.items() if s not in odd}
     return replace(reading, vocabulary=vocabulary)
+
+
+def _bands(stream: Stream, names: list[str]) -> dict[str, Axis]:
+    """A column that is cut into ranges takes a pass too, since the rows may be sorted by it."""
+    attributes = [attribute_in(stream.tables.first, name) for name in names]
+    if bands := stream.meaning.bands:
+        require_numbers(attributes)
+    if not (names := [each.name for each in attributes if may_be_banded(each, bands)]):
+        return {}
+    work = partial(_some_numbers, names, 1 + stream.tables.size.rows // 1_000_000)
+    some = one_pass(stream.tables, work, _stacked, "Finding the ranges of", stream.origin.scheduler)
+    axes = (
+        band_axis(Attribute(name, values), bands) for name, values in zip(names, some, strict=True)
+    )
+    return {axis.column: axis for axis in axes if axis}
+
+
+def _some_numbers(names: list[str], step: int, table: Table, numbers: object) -> Array:
+    return np.stack([table.numbers(name)[::step] for name in names], dtype=np.float64)
+
+
+def _stacked(parts: Iterable[Array]) -> Array:
+    return np.hstack(list(parts))
 
 
 def _spellings(names: list[str], needed: list[str], table: Table, numbers: object) -> Spellings:

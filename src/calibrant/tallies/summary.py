@@ -10,7 +10,8 @@ import polars as pl
 
 from calibrant import limits
 from calibrant.data import checks
-from calibrant.data.dataset import Dataset
+from calibrant.data.dataset import ATTRIBUTE, Dataset
+from calibrant.data.keys import numbered
 from calibrant.data.labels import Labels
 from calibrant.data.left_out import LeftOut
 from calibrant.data.predictions import DIVISIONS, Predictions, Tallied, View, in_order_seen
@@ -48,9 +49,16 @@ class Summary:
         """`guides` are from other rows, which these will be added to."""
         if block is None or not len(block):
             return cls(left_out)
-        frame = block.to_frame().drop("id", *DIVISIONS, strict=False)
-        if plan.sample and (block.has("scores") or block.other_questions):
-            sample = Sample.of(frame, size_for(width_of(frame)), [plan.seed, *seed])
+        unused = {
+            ATTRIBUTE + name for name in block.attribute_names() if name not in plan.attributes
+        }
+        frame = block.to_frame()
+        frame = pl.DataFrame([c for c in frame if c.name not in {"id", *DIVISIONS, *unused}])
+        rows = frame
+        if block.has("slice"):  # each block numbers its slices in its own way
+            rows = frame.with_columns(block.to_frame()["slice"].cast(pl.Categorical))
+        if plan.attributes or (plan.sample and (block.has("scores") or block.other_questions)):
+            sample = Sample.of(rows, size_for(width_of(frame)), [plan.seed, *seed])
         else:
             sample = Sample.of(frame.select("score"), SOME_SCORES, seed)
         sums, claimed = sums_of(block, plan, guides)
@@ -154,7 +162,8 @@ class Summary:
         if "count" in frame:  # its cases were drawn together, so they are one witness
             weight = pl.col("count") * (pl.col("weight") if "weight" in frame else 1)
             frame = frame.with_columns(weight=weight).drop("count", "row")
-        return replace(self.like, frame=rows_as_read(frame).lazy(), source_rows=None)
+        rows = replace(self.like, frame=rows_as_read(frame).lazy(), source_rows=None)
+        return rows.sliced(*numbered(frame["slice"])) if "slice" in frame else rows
 
 
 def width_of(frame: pl.DataFrame) -> int:

@@ -35,6 +35,8 @@ class Plan:
     sample: bool = True
     """Whether to keep some rows, where a view would not do."""
     seed: int = 0
+    attributes: tuple[str, ...] = ()
+    """The columns that a search or a calibrator is to read. They need a sample of the rows."""
 
     def grid(self, scale: Scale) -> Grid:
         edges = [width_edges(bins)[1:-1] for bins in (self.bins, *USUAL_BINS) if scale != "raw"]

@@ -52,7 +52,8 @@ def save_model(calibrator: Calibrator, folder: Path, run_id: str, model_id: str)
         model_id=model_id,
         # MLflow enforces an input schema, and none admits both bare arrays and named columns.
         signature=mlflow.models.ModelSignature(outputs=probabilities),
-        metadata={"score_columns": calibrator.columns_, "scale": calibrator.scale},
+        metadata={"score_columns": calibrator.columns_, "scale": calibrator.scale}
+        | ({"other_columns": calibrator.inputs_} if calibrator.inputs_ else {}),
     )
     mlflow.pyfunc.add_to_model(
         model,

@@ -27,6 +27,8 @@ class Audit(Analysis):
         default=IntervalColumns(), metadata={"help": "Regression intervals"}
     )
     by: str | None = column_option("by")
+    bands: int | None = column_option("bands")
+    search: str | None = column_option("search")
     every: str | None = column_option("every")
     bins: int = bins_option()
     binning: Binning = option("width", "Bins of equal width, or of equal mass.")
@@ -51,7 +53,8 @@ class Audit(Analysis):
     def gate_names(self) -> list[str]:
         from calibrant.analyses.audit.trend import FIGURES
 
-        return [name for name in super().gate_names() if self.every or name not in FIGURES]
+        absent = [*(() if self.every else FIGURES), *(() if self.search else ["faulty_segments"])]
+        return [name for name in super().gate_names() if name not in absent]
 
     def on_schedule(self) -> "Audit":
         return replace(self, repeats=self.repeats or NIGHTS)
@@ -76,7 +79,16 @@ class Audit(Analysis):
             return coverage.audit(dataset, self)
         if dataset.scale == "raw":
             self._refuse(("bins", "binning", "tolerance"), "a raw score, which has no ECE")
-        plan = Plan(self.bins, sample=dataset.question != "multiclass", seed=self.seed)
+            if dataset.attribute_names("search"):
+                raise InputError(
+                    "A raw score claims no probability, so no segment of it can be wrong. "
+                    "calibrate --search makes it one in each segment."
+                )
+        searched, sample = (
+            tuple(dataset.attribute_names("search")),
+            dataset.question != "multiclass",
+        )
+        plan = Plan(self.bins, sample=sample, seed=self.seed, attributes=searched)
         return scores.audit(tallied(dataset, plan), self)
 
     def _refuse(self, names: tuple[str, ...], subject: str) -> None:

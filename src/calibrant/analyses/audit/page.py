@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibrant.analyses.audit import trend
+from calibrant.analyses.audit import segments, trend
 from calibrant.analyses.audit.scores import AuditResult
 from calibrant.analyses.logged import TOP_CLASS
 from calibrant.data.columns import WINDOW
@@ -47,6 +47,13 @@ def page(found: AuditResult) -> Page:
         together = f"All periods together: {found.finding}"
         is_only_overall = found.verdict in FAULTS and not found.faulty_periods
         lead[:1] = [together, over_time] if is_only_overall else [over_time, together]
+    if found.segments.width:
+        columns, has_fault = found.dataset.attribute_names("search"), found.verdict in FAULTS
+        sentences = segments.lead(found.segments, columns, has_fault=has_fault)
+        if found.segments.height and not has_fault and not over_time:
+            lead[:1] = [*sentences, f"All rows together: {found.finding}"]
+        else:
+            lead[-1:-1] = sentences
     if stopped := trend.stopped(found.periods, origin.columns):
         lead.insert(0, stopped)
     if asked := found.questions:
@@ -68,6 +75,7 @@ def page(found: AuditResult) -> Page:
         lead,
         [
             *trend.blocks(found.periods, found.question),
+            *segments.blocks(found.segments, found.question),
             *_plots(found),
             Table("Figures", figures_frame(HEADLINE, values, found.intervals)),
             *tables,
@@ -78,14 +86,14 @@ def page(found: AuditResult) -> Page:
         ],
         [note for note in found.footnotes(found.notes) if note != stopped],
         _tone(found, is_stale=bool(stopped)),
-        _calibrate_command(found.dataset, trend.faulty_since(found.periods))
+        _calibrate_command(found.dataset, trend.faulty_since(found.periods), found.mend_by)
         if found.needs_calibrator
         else "",
     )
 
 
 def _tone(found: AuditResult, *, is_stale: bool) -> str | None:
-    if found.faulty_periods:
+    if found.faulty_periods or (found.fault and found.verdict not in FAULTS):
         return "miscalibrated"
     return None if is_stale and found.verdict == "calibrated" else found.verdict
 
@@ -96,7 +104,7 @@ def _classes_table(found: AuditResult) -> Table:
     return replace(slices_table("By predicted class", found.classes), brief=brief)
 
 
-def _calibrate_command(dataset: Dataset, since: str | None) -> str:
+def _calibrate_command(dataset: Dataset, since: str | None, mend_by: dict[str, str]) -> str:
     """One that is safe to run: it fits the model's own scores, and replaces no file."""
     columns = original_scores(dataset) if is_calibrated(dataset) else dataset.origin.columns
     if columns is None or (since and is_plain_step(columns.every or "")):
@@ -109,10 +117,14 @@ def _calibrate_command(dataset: Dataset, since: str | None) -> str:
     if not columns.flags(*WINDOW):
         columns = replace(columns, time=None)
     if not dataset.origin.path:
-        return "calibrant.calibrate(...)"
+        return f"calibrant.calibrate({', '.join(['...', *(f'{name}=...' for name in mend_by)])})"
     names = itertools.chain(["cal.json"], (f"cal-{n}.json" for n in itertools.count(2)))
     out = next(name for name in names if not Path(name).exists())
-    options = replace(columns, by=None, id=columns.id if columns.truth else None).as_typed()
+    by, search = mend_by.get("by"), mend_by.get("search")
+    columns = replace(
+        columns, by=by, search=search, bands=columns.bands if by == columns.by else None
+    )
+    options = replace(columns, id=columns.id if columns.truth else None).as_typed()
     return shlex.join(["calibrant", "calibrate", dataset.origin.path, *options, "--out", out])
 
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 import polars as pl
 
 from calibrant.analyses.audit import Audit, trend, wording
+from calibrant.analyses.audit.segments import segments_of
 from calibrant.analyses.logged import add_predictions
 from calibrant.analyses.result import AnalysisResult, Figure, hidden
 from calibrant.data.columns import Question
@@ -20,11 +21,12 @@ from calibrant.numerics.isotonic import Steps
 from calibrant.report.page import Page
 from calibrant.stats.diagnosis import by_predicted_class, diagnose
 from calibrant.stats.figures import METRICS, explain_gaps, explain_intervals, measure, rank
+from calibrant.stats.grids import grids_of
 from calibrant.stats.informative import is_informative
 from calibrant.stats.intervals import Interval
 from calibrant.stats.questions import Questions, which_question
 from calibrant.stats.slices import any_fault, count_faulty, slice_table
-from calibrant.stats.verdict import SLICES, Verdict, judge
+from calibrant.stats.verdict import SEGMENTS, SLICES, Verdict, judge
 from calibrant.tallies import error
 from calibrant.tracking.record import Record
 
@@ -36,14 +38,15 @@ class AuditResult(AnalysisResult):
     Attributes:
         verdict: "calibrated", "inconclusive", or a fault: "overconfident", "underconfident",
             "too_high", "too_low" or "miscalibrated". None for a raw score.
-        fault: Whether any fault is proven: overall, or in a range of scores, a class, a slice or a
-            period. None if that could not be tested: the score is raw, or no slice can be judged.
+        fault: Whether any fault is proven: overall, or in a range of scores, a class, a slice, a
+            segment or a period. None if the score is raw, or no slice can be judged.
         finding, next_step: The conclusion and what to do about it, in words.
         informative: Whether higher scores go with more positives, beyond noise.
         metrics: Each figure by name, such as "ece", "brier" and "auroc". NaN if undefined.
         intervals: The 95% interval of each figure that has one.
         basis: What the verdict rests on: p_value, debiased_error, error_bound and tolerance.
         bins, slices, classes: Frames with a row for each bin, slice and predicted class.
+        segments: With `search`, a row for each segment that is proven wrong, worst first.
         periods: With `time` and `every`, a row for each period, in order.
         questions: With errors or COCO files, the score against each question it may answer.
         rows, dropped: How many rows were audited, and how many were left out as missing.
@@ -51,7 +54,7 @@ class AuditResult(AnalysisResult):
         tally: None, or for a large source, its `cells` and the most `error` that they can give.
 
     Its plots are "reliability", "confidence", "corp" and "risk". With periods there are also
-    "trend" and "trend_ece", and with errors "tolerances".
+    "trend" and "trend_ece", with segments "segments", and with errors "tolerances".
     """
 
     FIGURES = (
@@ -61,6 +64,7 @@ class AuditResult(AnalysisResult):
         "informative",
         "behaves_like",
         "faulty_slices",
+        "faulty_segments",
         "rows",
         "dropped",
         *trend.FIGURES,
@@ -82,6 +86,7 @@ class AuditResult(AnalysisResult):
     classes: pl.DataFrame
     notes: list[str]
     periods: pl.DataFrame = hidden()
+    segments: pl.DataFrame = hidden()
     questions: Questions | None = hidden()
     steps: Steps = hidden()
     mendable: bool = hidden()
@@ -96,7 +101,17 @@ class AuditResult(AnalysisResult):
         ranks = self.informative or self.intervals["auroc"][0] > 0.5
         if self.faulty_periods:
             return ranks and trend.faulty_since(self.periods) is not None
-        return ranks and self.mendable
+        return bool(ranks and self.mendable) or bool(self.mend_by)
+
+    @property
+    def mend_by(self) -> dict[str, str]:
+        """The options with which a calibrator reads the columns that have a fault."""
+        return wording.mend_by(self.dataset, self.slices, self.classes, self.segments)
+
+    @property
+    def faulty_segments(self) -> int | None:
+        """How many segments the search reports. None if there was no search."""
+        return self.segments.height if self.segments.width else None
 
     @property
     def faulty_periods(self) -> int | None:
@@ -110,6 +125,8 @@ class AuditResult(AnalysisResult):
 
     def figures(self) -> dict[str, Figure]:
         found = super().figures()
+        if not self.segments.width:
+            del found["faulty_segments"]
         return {n: v for n, v in found.items() if self.periods.height or n not in trend.FIGURES}
 
     @property
@@ -130,6 +147,8 @@ class AuditResult(AnalysisResult):
         more: dict[str, Any] = {}
         if "verdict" in self.slices:
             more["faulty_slices"] = self.faulty_slices
+        if self.segments.width:
+            more |= {"segments": self.segments, "faulty_segments": self.faulty_segments}
         if self.periods.height:
             more |= {"periods": self.periods, "faulty_periods": self.faulty_periods}
         if asked := self.questions:
@@ -149,6 +168,23 @@ class AuditResult(AnalysisResult):
         return record
 
 
+def _share_of_each(dataset: Dataset, options: Audit) -> float:
+    """Slices, periods and a search divide one share of the chance of a false alarm."""
+    known = dataset.tallied.names if dataset.tallied else list(filter(dataset.has, DIVISIONS))
+    return options.share(dataset) / (len(known) + bool(dataset.attribute_names("search")))
+
+
+def _segments(dataset: Dataset, options: Audit) -> tuple[pl.DataFrame, list[str]]:
+    """And notes on what was searched."""
+    if not dataset.attribute_names("search"):
+        return pl.DataFrame(), []
+    share = SEGMENTS * _share_of_each(dataset, options)
+    rows, sampled = error.sample_of(dataset, "The segments, and their numbers of rows, are from")
+    grids, notes = grids_of(rows.attributes("search").values(), rows.predictions.count)
+    found = segments_of(rows.predictions, grids, options.tolerance, share)
+    return found, [*notes, *sampled]
+
+
 def _parts(
     role: str,
     dataset: Dataset,
@@ -164,8 +200,7 @@ def _parts(
         codes = cast(Array, ranked.predicted)
     else:
         return pl.DataFrame()
-    known = dataset.tallied.names if dataset.tallied else list(filter(dataset.has, DIVISIONS))
-    share = SLICES * options.share(dataset) / len(known)
+    share = SLICES * _share_of_each(dataset, options)
     judged = None if edges is None else judge(ranked, options.tolerance, codes, len(names), share)
     return slice_table(ranked, codes, names, edges, judged)
 
@@ -203,12 +238,15 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         classes = classes.rename({"slice": "class"})
     questions, sampled = _questions(dataset, (ranked, rows), bins)
     del rows, apart
+    segments, searched = _segments(dataset, options)
 
     figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
     informative = is_informative(ranked, options.seed)
-    verdict, faulty_slices = found and found.verdict, bool(count_faulty(slices))
+    verdict = found and found.verdict
     auroc = figures.metrics["auroc"], figures.intervals["auroc"]
-    step = wording.next_step(found, dataset, informative, *auroc, faulty_slices=faulty_slices)
+    mend_by = wording.mend_by(dataset, slices, classes, segments)
+    parts = "segment" if segments.height else "slice" if count_faulty(slices) else ""
+    step = wording.next_step(found, dataset, informative, *auroc, parts, bool(mend_by))
     step = trend.next_step(periods) or step
     if dataset.slip:
         step = f"If the columns are as you meant them: {step}"
@@ -219,14 +257,14 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         *dataset.notes,
         *explain_gaps(predictions, figures.metrics),
     ]
-    notes += explain_intervals(figures.metrics, figures.intervals)
+    notes += [*explain_intervals(figures.metrics, figures.intervals), *searched]
     notes += [*error.note(dataset, bins, binning), *sampled, *wording.shared_alarms(share)]
     return AuditResult(
         rows=predictions.cases,
         dropped=dataset.dropped,
         question=predictions.question,
         verdict=verdict,
-        fault=None if raw else any_fault(verdict, slices, periods),
+        fault=None if raw else bool(segments.height) or any_fault(verdict, slices, periods),
         informative=informative,
         finding=wording.finding(found, dataset),
         next_step=step,
@@ -237,6 +275,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         slices=slices,
         classes=classes,
         periods=periods,
+        segments=segments,
         notes=notes,
         questions=questions,
         steps=figures.steps,

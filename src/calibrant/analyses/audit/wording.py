@@ -1,16 +1,19 @@
 """The audit's conclusion in plain words: what is wrong, by how much, and what to do."""
 
 import numpy as np
+import polars as pl
 
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
 from calibrant.errors import shorten
+from calibrant.formats import unknown_later
 from calibrant.numerics.arrays import is_hard
 from calibrant.stats.below_top import BelowTop
 from calibrant.stats.cells import FEWEST_UNITS, Cells, critical_value
 from calibrant.stats.diagnosis import Diagnosis
 from calibrant.stats.intervals import TAIL, Interval
 from calibrant.stats.ranges import Place
+from calibrant.stats.slices import count_faulty
 from calibrant.stats.verdict import FAULTS
 
 
@@ -188,31 +191,42 @@ def why_uninformative(auroc: Interval) -> str:
     )
 
 
+def mend_by(
+    dataset: Dataset, slices: pl.DataFrame, classes: pl.DataFrame, segments: pl.DataFrame
+) -> dict[str, str]:
+    """The options of `calibrate` that name the columns in which there is a fault."""
+    columns, by = dataset.origin.columns, []
+    if count_faulty(slices) and not unknown_later(dataset):
+        by = dataset.attribute_names("by")
+    if count_faulty(classes) and dataset.question != "multiclass":
+        by += filter(None, ["class" if columns.is_coco else columns.predicted])
+    options = {"by": ",".join(dict.fromkeys(by))} if by else {}
+    if segments.height:
+        options["search"] = columns.search or ",".join(dataset.attribute_names("search"))
+    return options
+
+
 def next_step(
     found: Diagnosis | None,
     dataset: Dataset,
     informative: bool,
     auroc: float,
     interval: Interval,
-    *,
-    faulty_slices: bool,
+    faulty_part: str,
+    can_mend: bool,
 ) -> str:
+    """`faulty_part` is "slice" or "segment", if one has a fault. `can_mend` is from `mend_by`."""
     verdict = found and found.verdict
-    if faulty_slices and verdict not in FAULTS:
-        return (
-            "That holds only on average: do not read the scores as probabilities in a slice that "
-            "has a fault. If you calibrate by slice, do so for every slice, since their errors "
-            "offset each other."
-        )
+    if faulty_part and (verdict not in FAULTS or (can_mend and faulty_part == "segment")):
+        caution = f"Do not read the scores as probabilities in a {faulty_part} that has a fault."
+        mend = " One calibrator that also reads those columns may mend it." if can_mend else ""
+        return f"{'' if verdict in FAULTS else 'That holds only on average. '}{caution}{mend}"
     if found and verdict == "inconclusive":
         if found.whole.tolerance[0]:
             return more_cases(dataset)
         return "Set a tolerance, to say how near to certain is near enough."
     if found and verdict in FAULTS and not found.mendable:
-        return (
-            "No calibrator of this one score mends that, since it does not see the class. "
-            "Calibrate the rows of every predicted class apart."
-        )
+        return "No map of this one score mends that, but one that also reads the class may."
     if found and verdict in FAULTS and not found.whole.faulty[0]:
         return (
             "Do not trust each class's probability. A calibrator may mend them: fit one, and see."

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from calibrant.analyses.base import Analysis, bins_option, seed_option
+from calibrant.analyses.base import Analysis, bins_option, column_option, seed_option
 from calibrant.data.columns import Columns, ScoreColumns
 from calibrant.data.options import option, paths
 from calibrant.errors import InputError, listing, shorten, suggest
@@ -30,6 +30,22 @@ def method_option() -> str:
     )
 
 
+def by_option() -> Any:
+    return column_option(
+        "by",
+        "Make one calibrator that mends each slice of this column, or of A,B. "
+        "COCO: class, size or keypoint.",
+    )
+
+
+def search_option() -> Any:
+    return column_option(
+        "search",
+        "Make one calibrator that mends what it finds in these columns (A,B,C or '*'). "
+        "COCO: class, keypoint, size, area, width, height, x, y.",
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Calibrate(Analysis):
     """Choose and fit a calibrator. The rows must be ones that the model was not trained on."""
@@ -38,6 +54,9 @@ class Calibrate(Analysis):
 
     out: str | None = option(None, "Where to save the calibrator, as JSON.", names="file")
     method: str = method_option()
+    by: str | None = by_option()
+    bands: int | None = column_option("bands")
+    search: str | None = search_option()
     test: str | None = option(
         None, "Score the calibrator on this file, instead of by cross-validation.", names="file"
     )
@@ -96,16 +115,19 @@ class Calibrate(Analysis):
 
         several = dataset.question == "multiclass"
         cuts = cuts_at(self.cutoff)
-        return Plan(self.bins, cuts, FEW_BUCKETS, False, not several, several, self.seed)
+        plan = Plan(self.bins, cuts, FEW_BUCKETS, False, not several, several, self.seed)
+        return replace(plan, attributes=tuple(dataset.attribute_names()))
 
     def run(self, *datasets: "Dataset") -> "CalibrateResult":
         """The fitting rows, then any test rows."""
         from calibrant.analyses.calibrate.result import calibrate
+        from calibrant.analyses.calibrate.segments import check_columns
         from calibrant.tallies.streams import tallied
 
         self.require_scores(*datasets)
         if any(dataset.origin.calibrator for dataset in datasets):
             raise InputError(SECOND_STAGE)
+        check_columns(*datasets)
         plan = self.plan(datasets[0])
         fitting, *test = (
             tallied(d.in_class_order(datasets[0].score_columns), plan) for d in datasets

@@ -3,16 +3,18 @@
 from functools import partial
 
 from calibrant.analyses.calibrate.result import CalibrateResult
+from calibrant.analyses.calibrate.segments import terms_table
 from calibrant.errors import count
 from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
-from calibrant.report.tables import HEADLINE, decisions_table, figures_frame
+from calibrant.report.tables import HEADLINE, decisions_table, figures_frame, slices_title
 
 
 def page(found: CalibrateResult) -> Page:
     options, origin = found.options, found.dataset.origin
     lead = [found.finding, *found.dataset.cautions]
-    if fitted := [f"{n} {v:.5g}" for n, v in found.parameters.items() if isinstance(v, float)]:
+    fitted = [f"{n} {v:.5g}" for n, v in found.parameters.items() if isinstance(v, float)]
+    if fitted and not found.inputs and "floor" not in found.parameters:  # or they say too little
         lead.append(f"Fitted: {', '.join(fitted)}.")
     harms = found.intervals.get("log_loss", (0, 0))[1] < 0
     if options.out:
@@ -34,6 +36,17 @@ def page(found: CalibrateResult) -> Page:
             Table(
                 "Before and after",
                 figures_frame(shown, {"before": found.before, "after": found.after}),
+            ),
+            Table(
+                "What the columns change",
+                terms_table(found.calibrator),
+                "The level or the slope of the log-odds. The span is from its least change to its "
+                "greatest.",
+            ),
+            Table(
+                slices_title(origin.columns.by),
+                found.slices.drop("too_few", strict=False),
+                "The verdicts are after the calibrator. Noise inflates a small slice's ECE.",
             ),
             Table(
                 "Methods tried",

@@ -9,12 +9,15 @@ import polars as pl
 
 from calibrant.analyses.audit.wording import count_hint, what_is_wrong, why_uninformative
 from calibrant.analyses.calibrate import Calibrate, wording
+from calibrant.analyses.calibrate import segments as parts
 from calibrant.analyses.calibrate.overlap import refuse_overlap
 from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.calibrators import Calibrator
+from calibrant.data.attributes import Attributes, taken
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions, Tallied
 from calibrant.errors import InputError, check_between
+from calibrant.files import plain
 from calibrant.metrics.ranking import area_under_roc, ties_of
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.binning import check_bins
@@ -58,6 +61,9 @@ class CalibrateResult(BeforeAndAfter):
     Attributes:
         calibrator: Fitted on all of the fitting rows. It has `predict` and `save`.
         method: Its name, such as "platt". "none" means that no method helps beyond noise.
+            "segments" is a calibrator that also reads columns of `by` or `search`.
+        inputs: The columns that it reads, which `predict` and `apply` then need.
+        slices, segments: Each slice before and after, and the segments that are still wrong.
         finding: The conclusion, in words.
         fault: Whether an audit of the calibrated, held-out rows still proves a fault.
         before, after: Each metric on the held-out rows, by name.
@@ -91,11 +97,20 @@ class CalibrateResult(BeforeAndAfter):
     candidates: pl.DataFrame
     decisions: pl.DataFrame
     notes: list[str]
+    inputs: list[str]
     parameters: dict[str, Any]
     converged: bool
     calibrator: Calibrator = hidden()
     sides: dict[str, Predictions] = hidden()
+    slices: pl.DataFrame = hidden()
+    segments: pl.DataFrame = hidden()
+    attributes: Attributes = hidden()
     options: Calibrate = hidden()
+
+    def to_dict(self) -> dict[str, Any]:
+        more = {"slices": self.slices, "segments": self.segments}
+        more["terms"] = parts.terms_table(self.calibrator)
+        return super().to_dict() | plain({n: t for n, t in more.items() if t.width})
 
     def page(self) -> Page:
         from calibrant.analyses.calibrate.page import page
@@ -148,8 +163,8 @@ def _refuse_one_outcome(dataset: Dataset) -> None:
 
 
 def _usable(dataset: Dataset, use: str) -> tuple[Dataset, list[str]]:
-    """And what to say of a tally. A map of several classes needs rows, so it gets a sample."""
-    if dataset.question == "multiclass":
+    """And what to say of a tally. A map of several classes or columns gets a sample of rows."""
+    if dataset.question == "multiclass" or dataset.attribute_names():
         return error.sample_of(dataset, use)
     return dataset, error.note_on_cutoffs(dataset)
 
@@ -161,7 +176,8 @@ def _fit(method: str, dataset: Dataset) -> Calibrator:
 
 
 def fitted_on(dataset: Dataset, method: str = "auto", seed: int = 0) -> Calibrator:
-    """The calibrator that `calibrate` gives, with no report on it."""
+    """The calibrator of the score alone that `calibrate` gives, with no report on it."""
+    dataset = replace(dataset, attribute_roles={})
     plan = Calibrate(seed=seed).plan(dataset)
     dataset = _usable(tallied(dataset, plan), "")[0]
     selection.methods_for(dataset.predictions, method)
@@ -171,6 +187,15 @@ def fitted_on(dataset: Dataset, method: str = "auto", seed: int = 0) -> Calibrat
 
 def chosen_for(dataset: Dataset, seed: int = 0) -> Calibrator:
     return _fit(selection.choose(dataset.predictions, seed=seed).method, dataset)
+
+
+def _with_candidate(
+    candidates: pl.DataFrame, method: str, rows: Predictions | None
+) -> pl.DataFrame:
+    """With the method that was chosen after all, and the loss of its held-out `rows`."""
+    loss = rows and rows.mean(selection.losses(rows))
+    lines = [line | {"chosen": False} for line in candidates.to_dicts()]
+    return pl.DataFrame([*lines, {"method": method, "log_loss": loss, "chosen": True, "note": ""}])
 
 
 def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) -> CalibrateResult:
@@ -187,7 +212,7 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         held_out = held_out.in_class_order(dataset.score_columns)
         test = held_out.predictions
         notes += [f"{held_out.origin.name or 'test'}: {n}" for n in (*held_out.notes, *of_tally)]
-    if tally and fitting.classes:  # no figure here is from its cells
+    if tally and not dataset.tallied:  # no figure here is from its cells
         tally = {"sample": len(fitting if test is None else test)}
     check_bins(bins)
     for cutoff in cutoffs:
@@ -203,10 +228,23 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         choice = selection.choose(fitting, method, seed, ranking=(ranked, rows))
         method, before, after, folds, candidates, faulty = choice
     calibrator = calibrator or _fit(method, dataset)
+    overall, scored = calibrator, dataset if held_out is None else held_out
+    if dataset.attribute_names():
+        calibrator, mended, more = parts.mend(overall, dataset, seed, None if test else after)
+        notes, method = [*notes, *more], calibrator.method
+    source = slice(None) if test else fitting.dealt(selection.FOLDS, seed).source
+    attributes = taken(scored.attributes(), source)
     if test is not None:
-        before, after = test, selection.applied(calibrator, test)
-        folds = np.zeros(len(test), np.uint8)
-    scored = dataset if held_out is None else held_out
+        before, after = test, selection.applied(overall, test)
+        folds, mended = (
+            np.zeros(len(test), np.uint8),
+            selection.applied(calibrator, test, attributes),
+        )
+    of_columns = None
+    if calibrator is not overall and mended is not None:
+        of_columns = before.mean(selection.losses(after) - selection.losses(mended))
+        after = mended
+        candidates = _with_candidate(candidates, method, None if test else after)
     if scored.tallied and (by_class := scored.tallied.views.get("classes")):
         by_class = by_class._replace(rows=selection.applied(calibrator, by_class.rows))
         after = replace(after, tallied=Tallied({"classes": by_class}))
@@ -215,7 +253,7 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     ranking = rank(after)
     new, left = measure(after, bins, ranked=ranking[0]).metrics, diagnose(after, ranking=ranking)
     del ranking
-    refitted = selection.applied(calibrator, before)
+    refitted = selection.applied(calibrator, before, attributes)
     auroc_change = _auroc_change(before, after, folds)
     if np.isfinite(auroc_change):
         new["auroc"] = float(np.clip(old["auroc"] + auroc_change, 0, 1))
@@ -237,17 +275,23 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     informative = is_informative(ranked, seed)
     fall = gain.get("log_loss"), intervals.get("log_loss")
     finding = wording.effect(method, old, new, *fall, for_a_fault=faulty and test is None)
-    finding += wording.moved_ends(calibrator)
-    if left.verdict in FAULTS:
+    finding += wording.columns_read(calibrator, of_columns) + wording.moved_ends(overall)
+    sides = {"before": before, "after": after}
+    slices, segments = parts.left_wrong(scored, source, attributes, sides, bins)
+    wrong = (
+        what_is_wrong(left, scored)
+        if left.verdict in FAULTS
+        else wording.in_parts(slices, segments)
+    )
+    if wrong:
         opening = "Yet there is a fault." if method == "none" else "The result has a fault."
-        finding += f" {opening} {what_is_wrong(left, scored)}"
+        finding += f" {opening} {wrong}"
     elif method == "none":
         finding += count_hint(dataset)
     if not informative:
         finding += " " + why_uninformative(auroc_interval(ranked, area_under_roc(ties_of(ranked))))
-    sides = {"before": before, "after": after}
     effects = decisions(sides, cutoffs, top, folds=folds)
-    notes += wording.notes(calibrator, costs, of_cells=bool(scored.tallied))
+    notes += wording.notes(overall, costs, of_cells=bool(scored.tallied))
     for side, metrics in zip(sides, (old, new), strict=True):
         notes += [f"{side}: {note}" for note in explain_gaps(sides[side], metrics)]
     notes += [f"{line['method']}: {line['note']}" for line in candidates.to_dicts() if line["note"]]
@@ -257,7 +301,7 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         method=method,
         calibrator=calibrator,
         finding=finding,
-        fault=left.verdict in FAULTS,
+        fault=bool(wrong),
         informative=informative,
         held_out_by="cross-validation" if test is None else "test rows",
         before=old,
@@ -268,7 +312,11 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         candidates=candidates,
         decisions=effects,
         notes=notes + explain_nulls(effects),
-        parameters=calibrator.parameters,
+        slices=slices,
+        segments=segments,
+        inputs=calibrator.inputs_,
+        attributes=attributes,
+        parameters=overall.parameters,
         converged=calibrator.converged_,
         sides=sides,
         dataset=dataset,

@@ -1,11 +1,13 @@
 """What a calibrator gains and costs, in plain words."""
 
 import numpy as np
+import polars as pl
 
-from calibrant.calibrators import Calibrator
+from calibrant.calibrators import Calibrator, Segments
 from calibrant.calibrators.ends import BinaryEnds
-from calibrant.errors import count
+from calibrant.errors import count, listing, shorten
 from calibrant.stats.intervals import Interval
+from calibrant.stats.slices import count_faulty
 
 
 def effect(
@@ -20,7 +22,7 @@ def effect(
     """`gain` is in log loss. `for_a_fault` says that the audit proves one on the fitting rows."""
     if method == "none":
         return "No method helps beyond noise, so the calibrator changes nothing."
-    name = method.capitalize()
+    name = "The calibrator" if method == Segments.method else method.capitalize()
     if gain is None or interval is None:
         return f"{name} makes the raw score a probability, with held-out ECE {new['ece']:.2g}."
     low, high = interval
@@ -36,6 +38,27 @@ def effect(
     if for_a_fault:
         return f"{said}. That alone proves no gain, but the audit proves a fault to mend."
     return f"{said}, so it is not shown to help."
+
+
+def columns_read(calibrator: Calibrator, gain: float | None) -> str:
+    """`gain` is what they add to one map for all rows, in held-out log loss."""
+    if gain is not None:
+        return (
+            f" It reads {listing(calibrator.inputs_, 8)} too, and so "
+            f"{'gains' if gain >= 0 else 'loses'} {abs(gain):.2g} beside one map for all rows."
+        )
+    if unused := calibrator.unused_:
+        return f" Reading {listing(unused, 8)} would add nothing beyond noise."
+    return ""
+
+
+def in_parts(slices: pl.DataFrame, segments: pl.DataFrame) -> str:
+    """Where a fault is left, if one is."""
+    if segments.height:
+        return f"It is where {segments['finding'][0]}"
+    if faulty := count_faulty(slices):
+        return f'It is in {count(faulty, "slice")}, and worst in "{shorten(slices["slice"][0])}".'
+    return ""
 
 
 def _ends(calibrator: Calibrator) -> list[tuple[int, float, bool]]:

@@ -7,7 +7,13 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from calibrant.analyses.base import Analysis, bins_option, seed_option
-from calibrant.analyses.calibrate import Calibrate, check_model_name, method_option
+from calibrant.analyses.calibrate import (
+    Calibrate,
+    by_option,
+    check_model_name,
+    method_option,
+    search_option,
+)
 from calibrant.data.columns import ScoreColumns
 from calibrant.errors import InputError, listing
 
@@ -32,6 +38,8 @@ class Recalibrate(Analysis):
     repeatable = False  # it could deploy a calibrator of rows long past
 
     method: str = method_option()
+    by: str | None = by_option()
+    search: str | None = search_option()
     bins: int = bins_option()
     seed: int = seed_option()
 
@@ -79,7 +87,9 @@ class Recalibrate(Analysis):
                 cautions.append(
                     f"The model's other aliases are not moved: {listing(error.aliases)}."
                 )
-        later = replace(deployed.columns, calibrator=None)
+        # A new calibrator may read whatever the deployed one does.
+        inputs = tuple(deployed.calibrator.inputs_) if deployed.calibrator else ()
+        later = replace(deployed.columns, calibrator=None, inputs=inputs)
         sides = [replace(later, since=start, until=middle), later]
         datasets = [reading.read(files[0], columns, scheduler) for columns in sides]
         reading.refuse_unused(later, datasets)

@@ -110,6 +110,7 @@ def _first_calibrator(fitted: CalibrateResult, gain: str, helps: bool) -> tuple[
         return fitted.calibrator, f"{fitted.method} beats the model's own scores {gain}."
     identity = selection.fit("none", raw)
     identity.columns_, identity.format_ = fitted.calibrator.columns_, fitted.calibrator.format_
+    identity.unused_ = list(fitted.attributes)
     return identity, "no fit beats the model's own scores, so this one changes nothing."
 
 
@@ -124,7 +125,7 @@ def recalibrate(
         earlier = earlier.in_class_order(tuple(present.arrange(earlier.score_columns)))
     fitted = options.fitting.run(earlier, later)
     calibrator, raw, new = fitted.calibrator, fitted.sides["before"], fitted.sides["after"]
-    old = selection.applied(present, raw) if present else raw
+    old = selection.applied(present, raw, fitted.attributes) if present else raw
     gain, (low, high) = _gain(old, new)
     by_how_much = f"on the later rows, by {gain:.2g} in log loss ({low:.2g} to {high:.2g})"
     before = measure(old, options.bins).metrics
@@ -138,7 +139,7 @@ def recalibrate(
         )
     elif not present:
         calibrator, why = _first_calibrator(fitted, by_how_much, low > 0)
-        new, promoted = selection.applied(calibrator, raw), True
+        new, promoted = selection.applied(calibrator, raw, fitted.attributes), True
         gain, (low, high) = _gain(old, new)
         finding = f"Promoted. {target} named no calibrator, and gets its first: {why}"
     # The interval alone would be fooled on one night in 40, so the old one must be shown wrong too.
