@@ -33,6 +33,8 @@ lint: install
 
 bench: install .venv-bench/installed
 	PYTHONPATH=src $(PEERS)/python benchmarks/peers.py
+	PYTHONPATH=src $(PEERS)/python benchmarks/mending.py
+	$(BIN)/python benchmarks/segments.py speed
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/large.py
 	$(BIN)/python benchmarks/batch.py

@@ -74,7 +74,8 @@ def test_missing_and_negative_forecasts(cli, reference):
 def test_temperature_on_cifar(cli, reference):
     logits, labels = (reference / f"cifar10_resnet20_{name}.npy" for name in ("logits", "labels"))
     found = cli(
-        "calibrate", logits, "--label", labels, "--scale", "logit", "--bins", 15, "--json"
+        *("calibrate", logits, "--label", labels, "--scale", "logit"),
+        *("--method", "temperature", "--bins", 15, "--json"),
     ).json
     assert found["parameters"] == {"temperature": approx(1.67013, abs=1e-5)}
     assert (found["before"]["ece"], found["after"]["ece"]) == (

@@ -105,7 +105,7 @@ def test_a_fault_in_one_slice_trips_the_gate(cli, tmp_path):
     audit = ["audit", tmp_path / "p.csv", "--score", "p", "--label", "y", "--fail-if", "fault"]
     assert cli(*audit).code == 0
     sliced = cli(*audit, "--by", "site")
-    assert sliced.code == 3 and "do so for every slice" in " ".join(sliced.out.split())
+    assert sliced.code == 3 and "--by site --out" in " ".join(sliced.out.split())
 
 
 def test_slices_that_cannot_be_judged_do_not_pass_in_silence():
@@ -162,12 +162,12 @@ def test_classes_are_judged_when_the_predicted_one_is_a_column():
     frame = pl.DataFrame({"p": p, "guess": names[guess], "y": names[1 * (guess == right)]})
     rows = calibrant.read(frame, score="p", label="y", predicted="guess")
     found = calibrant.audit(rows)
-    assert found.verdict == "miscalibrated" and not found.page().command
+    assert found.verdict == "miscalibrated" and "by=" in found.page().command
     assert dict(found.classes.select("class", "verdict").rows()) == {
         "cat": "overconfident",
         "dog": "underconfident",
     }
-    assert calibrant.calibrate(rows).fault
+    assert calibrant.calibrate(rows).fault and not calibrant.calibrate(rows, by="guess").fault
 
 
 @pytest.mark.parametrize("scale", ["logit", "probability"])

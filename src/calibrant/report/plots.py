@@ -205,7 +205,7 @@ def cutoffs(
     """`axes` name two of the curve's columns, and `reached` is the cutoff's place on the first."""
     across, up = (curve[name].to_numpy() for name in axes)
     if reached:
-        ax.axvspan(0, reached, color=PALE, label="Kept")
+        ax.axvspan(0, reached, color=PALE)
     ax.plot(across, up, color=BLUE, label="Observed")
     if target:
         ax.axhline(target, color=ORANGE, lw=1, label="Asked for")

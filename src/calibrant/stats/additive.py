@@ -206,4 +206,4 @@ class Additive:
                 best, most = plane.segment(int(merit.argmax())), merit.max()
         if best:
             return on.sharpened((*segment, *best), self.grids, *self.values(is_slope), sign)
-        return segment
+        return on.smaller_side(segment, self.grids)

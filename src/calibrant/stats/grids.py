@@ -219,7 +219,7 @@ def rule_of(segment: Segment, grids: Sequence[Grid]) -> str:
 
 
 def contrast(gap: Array, variance: Array, totals: Sequence[float]) -> tuple[Array, Array]:
-    """A segment's summed gap and its variance, less its share of all the rows' `totals` of those."""
+    """A segment's summed gap and its variance, less its share of all the rows' `totals`."""
     share = variance / totals[1]
     return gap - share * totals[0], (variance * (1 - share)).clip(0)
 
@@ -259,6 +259,16 @@ def sharpened(
         c for c in conditions if grids[c.grid].alone.shares[c.first : c.end].sum() < 1 - 1e-9
     )
     return kept or segment
+
+
+def smaller_side(segment: Segment, grids: Sequence[Grid]) -> Segment:
+    """The other rows, if they are fewer and one condition names them too."""
+    place, first, end = segment[0]
+    shares, last = grids[place].alone.shares, grids[place].axis.size - 1
+    if segment[1:] or shares[last] or shares[first:end].sum() <= 0.5 or (first and end < last):
+        return segment
+    other = Condition(place, 0, first) if first else Condition(place, end, last)
+    return (other,) if grids[place].axis.is_ordered or other.end == other.first + 1 else segment
 
 
 def dependence(residual: Array, group: Array | None) -> float:

@@ -23,7 +23,7 @@ TRIPLES_FROM = 10_000  # rows
 FIRST_TERM = 3.0  # more evidence that it needs, so that honest scores are left alone
 LATER_COST = 0.5  # once the scores are known to be wrong, a shrunken term risks little
 SHARPENING = 2.0  # the cost of moving a range's ends
-NEAR_MISS = 4.0  # a plane whose evidence falls shorter than this is not looked at again
+NEAR_MISS = 2.5  # a plane whose evidence falls shorter than this is not looked at again
 
 
 class Mender:
@@ -103,15 +103,19 @@ class Mender:
         return near
 
     def _fitted(self, fit: Additive, planes: Sequence[Plane]) -> list[Plane]:
-        """Add terms until none is left to add. Returns the planes that came near at first."""
-        first = None
+        """Add terms until none is left to add. Returns the planes that are in play at the end."""
+        near = planes
         for _ in range(MOST_PASSES):
-            before, planes = len(fit.parts), self._add_terms(fit, planes)
-            first = planes if first is None else first
+            before, near = len(fit.parts), self._add_terms(fit, near)
             if len(fit.parts) == before:
                 break
             fit.settle()
-        return first or []
+        in_play, terms = {plane.places for plane in near}, [set(p.places) for p in fit.parts]
+        return [
+            plane
+            for plane in planes
+            if plane.places in in_play or any(term.issuperset(plane.places) for term in terms)
+        ]
 
     def fit(self, overall: Calibrator, rows: Predictions, start: Start) -> Calibrator:
         """With no term to add, it is `overall`."""
@@ -124,7 +128,7 @@ class Mender:
     def held_out(self, rows: Predictions, start: Start, folds: Array) -> Array:
         """Each row's log-odds, from a fit on the other folds. Call `fit` first.
 
-        A plane that was far from a term on all the rows is skipped, as it would be so on most.
+        For speed, a fold tries only the planes that had a term on all the rows, or nearly did.
         """
         log_odds, axes = start.log_odds.copy(), [grid.axis for grid in self.grids]
 

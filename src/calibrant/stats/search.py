@@ -211,6 +211,7 @@ def search(
         values = [mapped.variance, mapped.gap, mapped.gap * side]
         jump = dot(mapped.variance, mapped.heaviest) / mapped.variance.sum()
         each = on.for_each_plane(partial(_leads, grids, values, needed, jump), planes, len(rows))
+        planes = [plane for plane, leads in zip(planes, each, strict=True) if leads]
         leads = sorted((lead for leads in each for lead in leads), reverse=True)
         if (worst := _worst(leads, grids, given, mapped, side, tolerance)) is None:
             break

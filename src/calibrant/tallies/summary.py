@@ -54,11 +54,13 @@ class Summary:
         }
         frame = block.to_frame()
         frame = pl.DataFrame([c for c in frame if c.name not in {"id", *DIVISIONS, *unused}])
-        rows = frame
-        if block.has("slice"):  # each block numbers its slices in its own way
-            rows = frame.with_columns(block.to_frame()["slice"].cast(pl.Categorical))
         if plan.attributes or (plan.sample and (block.has("scores") or block.other_questions)):
-            sample = Sample.of(rows, size_for(width_of(frame)), [plan.seed, *seed])
+            rows = frame.hstack([block.to_frame()["slice"]] if block.has("slice") else [])
+            # Each block numbers its words in its own way.
+            rows = pl.DataFrame([c.cast(pl.String) if c.dtype == pl.Enum else c for c in rows])
+            sample = Sample.of(
+                rows, size_for(width_of(frame) + len(plan.attributes)), [plan.seed, *seed]
+            )
         else:
             sample = Sample.of(frame.select("score"), SOME_SCORES, seed)
         sums, claimed = sums_of(block, plan, guides)

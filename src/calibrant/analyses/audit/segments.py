@@ -79,9 +79,9 @@ def segments_of(
 def lead(segments: pl.DataFrame, columns: Sequence[str], *, has_fault: bool) -> list[str]:
     """`has_fault` says that the rows have one as a whole."""
     if not segments.height:
-        where = listing(columns, 6) + (", or of their pairs," if columns[1:] else "")
-        what = "differ from the other rows" if has_fault else "be wrong"
-        return [f"No segment of {where} is shown to {what}."]
+        where = listing(columns, 6) + (", alone and in pairs," if columns[1:] else "")
+        what = "to differ from the other rows" if has_fault else "wrong"
+        return [f"The search of {where} proves no segment {what}."]
     opening = f"The search found a fault in {count(segments.height, 'segment')}"
     if segments.height == MOST_SEGMENTS:
         opening += ", and stopped there"

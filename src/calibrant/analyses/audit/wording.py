@@ -220,7 +220,8 @@ def next_step(
     if faulty_part and (verdict not in FAULTS or (can_mend and faulty_part == "segment")):
         caution = f"Do not read the scores as probabilities in a {faulty_part} that has a fault."
         mend = " One calibrator that also reads those columns may mend it." if can_mend else ""
-        return f"{'' if verdict in FAULTS else 'That holds only on average. '}{caution}{mend}"
+        average = "That holds only on average. " if verdict == "calibrated" else ""
+        return f"{average}{caution}{mend}"
     if found and verdict == "inconclusive":
         if found.whole.tolerance[0]:
             return more_cases(dataset)

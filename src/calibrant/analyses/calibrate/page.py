@@ -40,8 +40,7 @@ def page(found: CalibrateResult) -> Page:
             Table(
                 "What the columns change",
                 terms_table(found.calibrator),
-                "The level or the slope of the log-odds. The span is from its least change to its "
-                "greatest.",
+                "The least and the most that each adds to the level or the slope of the log-odds.",
             ),
             Table(
                 slices_title(origin.columns.by),

@@ -175,14 +175,21 @@ def _fit(method: str, dataset: Dataset) -> Calibrator:
     return calibrator
 
 
-def fitted_on(dataset: Dataset, method: str = "auto", seed: int = 0) -> Calibrator:
-    """The calibrator of the score alone that `calibrate` gives, with no report on it."""
-    dataset = replace(dataset, attribute_roles={})
+def fitted_on(
+    dataset: Dataset, method: str = "auto", seed: int = 0, *, with_columns: bool = False
+) -> Calibrator:
+    """The calibrator that `calibrate` gives, with no report. By default, of the score alone."""
+    dataset = dataset if with_columns else replace(dataset, attribute_roles={})
     plan = Calibrate(seed=seed).plan(dataset)
     dataset = _usable(tallied(dataset, plan), "")[0]
     selection.methods_for(dataset.predictions, method)
     _refuse_one_outcome(dataset)
-    return chosen_for(dataset, seed) if method == "auto" else _fit(method, dataset)
+    overall = chosen_for(dataset, seed) if method == "auto" else _fit(method, dataset)
+    return (
+        parts.mend(overall, dataset, seed, None).calibrator
+        if dataset.attribute_names()
+        else overall
+    )
 
 
 def chosen_for(dataset: Dataset, seed: int = 0) -> Calibrator:

@@ -76,10 +76,15 @@ def mend(overall: Calibrator, dataset: Dataset, seed: int, held_out: Predictions
 def terms_table(calibrator: Calibrator) -> pl.DataFrame:
     if not isinstance(calibrator, Segments):
         return pl.DataFrame()
-    terms = calibrator.terms_
-    lines = [(t.about, "slope" if t.is_slope else "level", float(np.ptp(t.table))) for t in terms]
-    schema = {"term": pl.String, "changes": pl.String, "span": pl.Float64}
-    return pl.DataFrame(lines, schema, orient="row")
+    return pl.DataFrame(
+        {
+            "term": term.about,
+            "changes": "slope" if term.is_slope else "level",
+            "least": float(term.table.min()),
+            "most": float(term.table.max()),
+        }
+        for term in calibrator.terms_
+    )
 
 
 def _slices(

@@ -86,7 +86,12 @@ class ThresholdResult(AnalysisResult):
 
     def page(self) -> Page:
         origin, goal = self.dataset.origin, self.options.goal
-        caption = "The certified cutoff stops short of the crossing, to leave room for noise."
+        caption = f"The shading is what {'one cutoff for all rows' if self.slices.height else 'the cutoff'} keeps."
+        caption += (
+            ""
+            if goal == "cost"
+            else " It ends on the safe side of the crossing, to allow for noise."
+        )
         across = "kept" if self.set_size is None else "set_size"
         reached = self.kept if self.set_size is None else self.set_size
         draw = partial(
@@ -100,8 +105,7 @@ class ThresholdResult(AnalysisResult):
         if self.slices.height:
             lead = [self.by_slice["finding"], f"With one cutoff for all rows: {self.finding}"]
             cutoff = pl.col("threshold").cast(pl.String)  # a rounded one would keep other rows
-            shown = self.slices.drop("largest_unit")
-            shown = shown if self.slices_without and goal != "cost" else shown.drop("note")
+            shown = self.slices.drop("largest_unit", "note")
             tables = [
                 Table(slices_title(origin.columns.by), shown.with_columns(cutoff), values=shown)
             ]
@@ -110,7 +114,7 @@ class ThresholdResult(AnalysisResult):
             [*lead, *self.dataset.cautions],
             [
                 *tables,
-                Plot(goal, "The mean for a prediction." if goal == "cost" else caption, draw),
+                Plot(goal, caption, draw),
             ],
             [note for note in self.footnotes(self.notes) if self.finding not in note],
         )

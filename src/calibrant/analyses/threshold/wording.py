@@ -7,7 +7,7 @@ import polars as pl
 from calibrant.analyses.threshold import Threshold
 from calibrant.analyses.threshold.goals import Chosen
 from calibrant.data.dataset import Dataset
-from calibrant.errors import count
+from calibrant.errors import count, shorten
 
 
 def _percent(share: float) -> str:
@@ -64,7 +64,8 @@ def finding(chosen: Chosen, at: dict[str, float], dataset: Dataset, options: Thr
         return (
             f"Keep each class whose {kind} is >= {chosen.cutoff!r}. Then {sure} a row's set of "
             f"classes holds the truth at least {options.recall:g} of the time ({at['recall']:.4f} "
-            f"here).{bound} A set has {at['set_size']:.3g} classes on average{empty}."
+            f"here).{bound} A set has {at['set_size']:.3g} classes on average{empty}. "
+            f"That is {_percent(at['kept'])} of the classes, and {_percent(at['precision'])} of those are right."
         )
     name, other = ("precision", "recall") if options.precision else ("recall", "precision")
     return (
@@ -78,9 +79,14 @@ def of_slices(
 ) -> str:
     """`at` has the figures of all the slices together."""
     lacking, total = slices["threshold"].null_count(), count(slices.height, "slice")
+    why = ""
+    if lacking and not options.cost:
+        name, note = slices.filter(pl.col("threshold").is_null()).select("slice", "note").row(0)
+        why = f' In "{shorten(name)}", {note}'
     if lacking == slices.height:
-        why = "Keeping nothing is cheapest in" if options.cost else "No cutoff can be certified in"
-        return f"{why} any of the {total}."
+        if options.cost:
+            return "Keeping nothing is cheapest in every slice."
+        return f"No slice has a cutoff that can be certified.{why}"
     if options.cost:
         said = (
             f"Each slice's own cheapest cutoff costs {at['cost']:.4g} a prediction on these rows."
@@ -95,9 +101,8 @@ def of_slices(
         )
     if lacking:
         keep = "everything" if options.recall else "nothing"
-        said += (
-            f" {lacking:,} of {total} {'has' if lacking == 1 else 'have'} none: keep {keep} there."
-        )
+        have = "has" if lacking == 1 else "have"
+        said += f" {lacking:,} of {total} {have} none: keep {keep} there.{why}"
     kept = f"That keeps {_percent(at['kept'])} of the predictions."
     if "set_size" in at:
         kept = f"A set then has {at['set_size']:.3g} classes on average."
