@@ -92,7 +92,7 @@ def detections(boxes: pl.DataFrame) -> None:
 
 
 def _split(scores: Any, labels: Any, seed: int) -> list[float]:
-    """The held-out log loss of `auto` and of the peer, and the times of a matrix and of the peer."""
+    """The held-out log losses of `auto` and the peer, and the times of a matrix and the peer."""
     from probmetrics.calibrators import get_calibrator
 
     fit, test = np.split(np.random.default_rng(seed).permutation(len(labels)), [len(labels) // 2])

@@ -11,8 +11,9 @@ from calibrant.numerics.arrays import Array, blocks, part, ratio, weighted
 from calibrant.numerics.shrinkage import prior_variance
 
 Structure = Literal["bias", "vector", "matrix"]
+Moments = tuple[Array, Array, Array]
 PRIOR_STEPS = 2  # the priors' widths are estimated before each of the first steps, and then held
-CLOSE_ENOUGH = 0.02  # what another step could gain, in the whole sample's log-likelihood
+CLOSE_ENOUGH = 1e-4  # of the loss, that the last step may gain; it leaves far less
 
 
 class Scaling(NamedTuple):
@@ -94,7 +95,7 @@ class _Problem:
             fitted.append(chance)
         return loss, self._gradient(sums, products), fitted
 
-    def moments(self, fitted: list[Array]) -> tuple[Array, Array, Array]:
+    def moments(self, fitted: list[Array]) -> Moments:
         """Each class's variance, summed alone, with the features, and with their squares."""
         sums, first, second = np.zeros(self.classes), np.zeros(self.shape), np.zeros(self.shape)
         for block, chance in zip(self.parts, fitted, strict=True):
@@ -104,16 +105,16 @@ class _Problem:
             second += self._products(variance, np.square(block.features))
         return sums, first, second
 
-    def centred(self, fitted: list[Array], gradient: Array) -> Array:
+    def centred(self, moments: Moments, gradient: Array) -> Array:
         """Set the centres, while there are no slopes yet, and give the gradient as it then is."""
-        sums, first, _ = self.moments(fitted)
+        sums, first, _ = moments
         self.centre = ratio(first, self._by_class(sums), 0)
         of_bias, of_slopes = np.split(gradient[1:], [self.classes])
         return self._gradient(of_bias, of_slopes.reshape(self.shape))
 
-    def curvature(self, fitted: list[Array]) -> Array:
+    def curvature(self, moments: Moments) -> Array:
         """About the Hessian's diagonal."""
-        sums, first, second = self.moments(fitted)
+        sums, first, second = moments
         spread = (second - self.centre * (2 * first - self.centre * self._by_class(sums))).clip(0)
         return self._joined((spread * self.own).sum(), sums, spread)
 
@@ -192,18 +193,20 @@ def fit_scaling(
     point = np.zeros(1 + sum(len(places) for places, _ in families))
     point[1 : classes + 1] = 0 if bias is None else bias
     loss, gradient, fitted = problem.at(point)
+    moments = problem.moments(fitted)
     if structure != "bias":
-        gradient = problem.centred(fitted, gradient)
+        gradient = problem.centred(moments, gradient)
     precision, converged = np.full(len(point), 1e-2 if structure == "bias" else 1.0), False
     for number in range(50):
-        curvature = problem.curvature(fitted)
-        for places, usual in families if number < PRIOR_STEPS else ():
-            pull = (curvature * point - gradient)[places]
-            precision[places] = 1 / prior_variance(pull, curvature[places], usual)
+        if number < PRIOR_STEPS:
+            curvature = problem.curvature(problem.moments(fitted) if number else moments)
+            for places, usual in families:
+                pull = (curvature * point - gradient)[places]
+                precision[places] = 1 / prior_variance(pull, curvature[places], usual)
         downhill = gradient + precision * point
         step = _newton_step(problem, fitted, downhill, curvature + precision, precision)
         promised, value = -downhill @ step / 2, loss + precision @ point**2 / 2
-        if promised < CLOSE_ENOUGH + 1e-6 * loss and number >= PRIOR_STEPS - 1:
+        if promised < CLOSE_ENOUGH * (loss + 100) and number >= PRIOR_STEPS - 1:
             point, converged = point + step, True
             break
         for _ in range(30):

@@ -30,7 +30,7 @@ class Mender:
     """What may be tried on these attributes. The same serves every fold of the rows."""
 
     def __init__(self, grids: Sequence[Grid]) -> None:
-        self.grids, self.promising = grids, list[Plane]()
+        self.grids, self.used = grids, list[Plane]()
         planes = on.planes_of(grids)
         self.planes = [p for p in planes if p.cuts[1:] or p.cuts[0].axis.column != PREDICTED]
         self.counts = {size: math.comb(len(grids), size) for size in WAVES}
@@ -102,33 +102,28 @@ class Mender:
                 waiting.append((proposals, len(fit.parts)))
         return near
 
-    def _fitted(self, fit: Additive, planes: Sequence[Plane]) -> list[Plane]:
-        """Add terms until none is left to add. Returns the planes that are in play at the end."""
-        near = planes
+    def _add_all(self, fit: Additive, planes: Sequence[Plane]) -> None:
         for _ in range(MOST_PASSES):
-            before, near = len(fit.parts), self._add_terms(fit, near)
+            before, planes = len(fit.parts), self._add_terms(fit, planes)
             if len(fit.parts) == before:
                 break
             fit.settle()
-        in_play, terms = {plane.places for plane in near}, [set(p.places) for p in fit.parts]
-        return [
-            plane
-            for plane in planes
-            if plane.places in in_play or any(term.issuperset(plane.places) for term in terms)
-        ]
 
     def fit(self, overall: Calibrator, rows: Predictions, start: Start) -> Calibrator:
         """With no term to add, it is `overall`."""
         fit = Additive(rows, start, self.grids)
-        self.promising = self._fitted(fit, self.planes)
-        if len(rows) >= TRIPLES_FROM:
-            self.promising += self._fitted(fit, self._triples(fit))
+        self._add_all(fit, self.planes)
+        triples = self._triples(fit) if len(rows) >= TRIPLES_FROM else []
+        self._add_all(fit, triples)
+        terms = [set(part.places) for part in fit.parts]
+        self.used = [p for p in (*self.planes, *triples) if any(t >= set(p.places) for t in terms)]
         return _calibrator(overall, fit) if fit.parts else overall
 
     def held_out(self, rows: Predictions, start: Start, folds: Array) -> Array:
         """Each row's log-odds, from a fit on the other folds. Call `fit` first.
 
-        For speed, a fold tries only the planes that had a term on all the rows, or nearly did.
+        For speed, a fold tries only the planes that had a term on all the rows. It pays as much for
+        each as if it had tried them all.
         """
         log_odds, axes = start.log_odds.copy(), [grid.axis for grid in self.grids]
 
@@ -137,7 +132,7 @@ class Mender:
             fit = Additive(
                 rows.take(kept), start.take(kept), [grid.take(kept) for grid in self.grids]
             )
-            self._fitted(fit, self.promising)
+            self._add_all(fit, self.used)
             terms = [part.term(range(len(axes))) for part in fit.parts]
             cells = [grid.cells[held] for grid in self.grids]
             log_odds[held] = changed(start.take(held), cells, axes, terms, fit.line, fit.scaling)

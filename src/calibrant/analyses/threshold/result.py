@@ -86,12 +86,10 @@ class ThresholdResult(AnalysisResult):
 
     def page(self) -> Page:
         origin, goal = self.dataset.origin, self.options.goal
-        caption = f"The shading is what {'one cutoff for all rows' if self.slices.height else 'the cutoff'} keeps."
-        caption += (
-            ""
-            if goal == "cost"
-            else " It ends on the safe side of the crossing, to allow for noise."
-        )
+        which = "one cutoff for all rows" if self.slices.height else "the cutoff"
+        caption = f"The shading is what {which} keeps."
+        if goal != "cost":
+            caption += " It ends on the safe side of the crossing, to allow for noise."
         across = "kept" if self.set_size is None else "set_size"
         reached = self.kept if self.set_size is None else self.set_size
         draw = partial(

@@ -65,7 +65,8 @@ def finding(chosen: Chosen, at: dict[str, float], dataset: Dataset, options: Thr
             f"Keep each class whose {kind} is >= {chosen.cutoff!r}. Then {sure} a row's set of "
             f"classes holds the truth at least {options.recall:g} of the time ({at['recall']:.4f} "
             f"here).{bound} A set has {at['set_size']:.3g} classes on average{empty}. "
-            f"That is {_percent(at['kept'])} of the classes, and {_percent(at['precision'])} of those are right."
+            f"That is {_percent(at['kept'])} of the classes, and "
+            f"{_percent(at['precision'])} of those are right."
         )
     name, other = ("precision", "recall") if options.precision else ("recall", "precision")
     return (
