@@ -82,6 +82,8 @@ def recalibrate(
     source: "str | os.PathLike[str]",
     *,
     method: str = "auto",
+    by: str | list[str] | None = None,
+    search: str | list[str] | None = None,
     bins: int = 10,
     seed: int = 0,
     scheduler: str | None = None,
@@ -96,11 +98,13 @@ def recalibrate(
     Args:
         source: A file, a folder, a pattern or an object store's URL.
         method, bins, seed: As for `calibrate`.
+        by, search: Columns for the new calibrator to read, beside any that the deployed one does.
         scheduler, columns: As for `read`. `calibrator` names the alias to move, and `time`, with
             `last` or `since`, the window. Its first two thirds fit, and its last third tests.
 
     Returns:
         Whether the new calibrator was `promoted`, and why, as the `finding`.
     """
-    analysis = Recalibrate(method=method, bins=bins, seed=seed)
+    by, search = (None if names is None else as_typed(names) for names in (by, search))
+    analysis = Recalibrate(method=method, by=by, search=search, bins=bins, seed=seed)
     return cast("RecalibrateResult", _run(analysis, source, columns, Options(scheduler=scheduler)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import calibrant
 from calibrant import read
 
 TOP = "--score confidence --label true_label --predicted pred_label"
@@ -114,3 +115,26 @@ def test_crowdpose_matches_give_the_published_average_precision(reference):
             precision[recall >= level].max(initial=0) for level in np.linspace(0, 1, 101)
         ]
     assert np.mean(precisions) == approx(0.78772, abs=1e-5)
+
+
+SMS = {
+    "adrenalmnist_resnet50": 0.4567,
+    "pathmnist_resnet50": 0.1282,
+    "cifar10_vgg19_bn": 0.2301,
+    "cifar100_resnet-20": 1.1278,
+    "sst2_gpt2_4shot": 0.3652,
+}
+"""The held-out log loss of probmetrics 1.3's structured matrix scaling, over the splits below."""
+
+
+def test_auto_is_as_good_as_structured_matrix_scaling(reference):
+    ratios = []
+    for name, theirs in SMS.items():
+        z, y = (np.load(reference / f"logits/{name}_{part}.npy") for part in ("scores", "labels"))
+        losses = []
+        for seed in range(5):
+            fit, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) // 2])
+            calibrator = calibrant.calibrate(y[fit], z[fit], scale="logit").calibrator
+            losses.append(calibrant.metrics.log_loss(y[test], calibrator.predict(z[test])))
+        ratios.append(np.mean(losses) / theirs)
+    assert max(ratios) < 1.02 and np.prod(ratios) < 1

@@ -13,14 +13,26 @@ from sklearn.model_selection import cross_val_predict
 from support import ROOT, class_sample, sample
 
 from calibrant import InputError, metrics
-from calibrant.calibrators import METHODS, Beta, Isotonic, Platt, Temperature, TemperatureBias, load
+from calibrant.calibrators import (
+    METHODS,
+    Beta,
+    Isotonic,
+    Matrix,
+    Platt,
+    Temperature,
+    TemperatureBias,
+    load,
+)
 
 BINARY = [kind for name, kind in METHODS.items() if kind.binary and name != "none"]
 Y, P = sample(4_000, 2)
 
 
 @pytest.fixture(
-    params=[*((kind, 1) for kind in BINARY), (Temperature, 5), (TemperatureBias, 5)],
+    params=[
+        *((kind, 1) for kind in BINARY),
+        *((kind, 5) for kind in METHODS.values() if kind.multiclass and kind.method != "none"),
+    ],
     ids=lambda p: f"{p[0].method}-{p[1]}",
 )
 def case(request):
@@ -52,6 +64,7 @@ def test_weights_count_as_repeats_and_soft_labels_as_mixes(case):
     repeated = clone(calibrator).fit(z.repeat(counts, 0), y.repeat(counts)).predict(z)
     # Only the isotonic end steps and the bias's prior depend on the number of rows.
     loose = 0.02 if isinstance(calibrator, Isotonic | TemperatureBias) else 1e-6
+    loose = 0.05 if isinstance(calibrator, Matrix) else loose  # it has the most priors
     assert clone(calibrator).fit(z, y, sample_weight=counts / 7).predict(z) == approx(
         repeated, abs=loose
     )

@@ -27,6 +27,7 @@ def _centred(logits: Array) -> tuple[Array, float]:
     centred = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64)
     sample = centred[:: max(1, len(centred) // 500)]
     below = sample[(sample < 0) & (sample > ABSENT / 2)]
+    below = below if below.size else sample[sample < 0]
     size = float(-np.median(below)) if below.size else float(-centred.min()) or 1.0
     centred *= 1 / size
     return centred, size
@@ -112,7 +113,7 @@ class TemperatureBias(Calibrator):
         # A large bias can hide all that the scores tell, and leave no temperature that fits.
         start = max(float(plain.coefficients[0]), 0.3) if plain.converged else 1.0
         centred *= start
-        features = np.where(centred > ABSENT / 2 * start / size, centred, 0)
+        features = np.where(score == 0, 0, centred) if self.ends_ else centred
         fit = fit_scaling(centred, features, truth, weight, "bias")
         inverse = start * (1 + fit.shared)
         if ranks_backwards := inverse < LEAST_INVERSE:  # the best that is left is the base rates

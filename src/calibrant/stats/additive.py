@@ -135,14 +135,15 @@ class Additive:
             if gained < 0.3 + 2e-6 * len(self.gap):
                 break
 
-    def _trust(self, change: Array) -> float:
+    def _trust(self, change: Array, is_slope: bool) -> float:
         """The share of the evidence for a change that is left, once groups are allowed for."""
-        if self.group is None:
+        if (group := self.group) is None:
             return 1.0
-        noise = change * np.sqrt(self.variance * (1 if self.weight is None else self.weight))
-        sums = np.bincount(self.group, noise)
+        gap, variance = self.values(is_slope)
+        noise = change * np.sqrt(weighted(variance, self.weight))
+        sums = np.bincount(group, noise)
         excess = max(dot(sums, sums) / (dot(noise, noise) + 1e-300) - 1, 0)
-        return 1 / (1 + on.dependence(self.gap, self.group) * excess)
+        return 1 / (1 + on.dependence(gap, group) * excess)
 
     def accepts(self, part: Part, cost: float) -> bool:
         """Add it, if Laplace's approximation to its evidence is over the cost."""
@@ -151,7 +152,7 @@ class Additive:
         if promised > cost and self.group is not None:
             table = part.shape.table(part.shape.step(part.coefficients, part.prior, *tables))
             table = table - np.vdot(table, tables[1]) / tables[1].sum()
-            part.trust = self._trust(self.change(part, table))
+            part.trust = self._trust(table.ravel()[part.cells], part.is_slope)
             tables = [each * part.trust for each in tables]
             promised, part.prior = part.shape.best_prior(*part.shape.pulls(*tables))
         if promised <= cost:

@@ -22,7 +22,8 @@ from calibrant.stats.cells import UNSEEN_GROUPS
 
 T = TypeVar("T")
 MOST_VALUES = 128  # of a column that a pair keeps apart
-ALONE, IN_PAIRS = FINE[7::8], np.array([1 / 30, *np.arange(1, 10) / 10, 29 / 30])
+ALONE = FINE[3::4]
+IN_PAIRS = np.array([1 / 30, *np.arange(1, 10) / 10, 29 / 30])
 """The shares of the rows at which a range may end, until it is sharpened."""
 SECOND_END = 4.0  # what a range must gain in log-likelihood from having two ends, and not one
 
@@ -123,7 +124,7 @@ class Grid:
         shares = np.bincount(cells, count, axis.size)
         shares = shares / shares.sum()
         alone = Cut(axis, np.arange(axis.size), shares, ALONE)
-        paired = alone.coarser(ALONE, MOST_VALUES)
+        paired = alone.coarser(FINE[7::8], MOST_VALUES)
         return cls(alone, paired, cells.astype(np.uint16), paired.joining.astype(np.uint8)[cells])
 
     @property

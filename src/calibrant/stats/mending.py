@@ -20,7 +20,7 @@ from calibrant.stats.shapes import WAVES, Basis, Shape, bases_of
 
 MOST_PASSES, MOST_TERMS = 6, 80
 TRIPLES_FROM = 10_000  # rows
-FIRST_TERM = 3.0  # more evidence that it needs, so that honest scores are left alone
+FIRST_TERM = 1.5  # more evidence that it needs, so that honest scores are left alone
 LATER_COST = 0.5  # once the scores are known to be wrong, a shrunken term risks little
 SHARPENING = 2.0  # the cost of moving a range's ends
 NEAR_MISS = 2.5  # a plane whose evidence falls shorter than this is not looked at again

@@ -10,6 +10,8 @@ from scipy.special import betainc
 from calibrant.numerics.arrays import Array
 from calibrant.stats.promise import log_wealth
 
+SPENT = 0.8  # of the chance of error; an exact test would use it all, and leave nothing to spare
+
 
 class Wanted(NamedTuple):
     """The cases that a cutoff should keep."""
@@ -47,12 +49,13 @@ def highest_cutoff(wanted: Wanted, target: float, alpha: float, heaviest: float 
 
     def holds(cutoff: float) -> bool:
         is_kept = score >= cutoff
+        level = alpha if is_kept.all() else SPENT * alpha
         if are_alike:  # the binomial's upper tail
             hits = float(cases[is_kept].sum())
-            return bool(betainc(hits, units - hits + 1, target) <= alpha)
+            return bool(betainc(hits, units - hits + 1, target) <= level)
         kept = whole * is_kept if group is None else np.bincount(group, weight * is_kept)
         returns = ((kept - target * whole) / (target * largest)).clip(-1)
-        return bool(returns @ repeats > 0) and log_wealth(returns, repeats) >= -math.log(alpha)
+        return bool(returns @ repeats > 0) and log_wealth(returns, repeats) >= -math.log(level)
 
     falling = np.unique(score[np.isfinite(score)])[::-1]
     first = bisect_left(range(len(falling)), True, key=lambda place: holds(falling[place]))
