@@ -11,10 +11,10 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from calibrant import CalibratedClassifier
+from calibrant import CalibratedClassifier, InputError
 
 X, Y = make_classification(3_000, n_informative=4, n_redundant=10, random_state=0)
 
@@ -65,3 +65,17 @@ def test_groups_keep_copies_out_of_the_calibrators_rows():
     )
     losses = [log_loss(Y[500:], model.predict_proba(X[500:])) for model in (leaky, whole)]
     assert losses[1] < 0.9 * losses[0]
+
+
+def test_decisions_that_are_not_a_score_for_each_class_are_refused():
+    three = np.arange(len(Y)) % 3
+    with pytest.raises(InputError, match="pairs of classes"):
+        CalibratedClassifier(SVC(decision_function_shape="ovo")).fit(X[:90], three[:90])
+    with pytest.raises(InputError, match="class 7 has one row"):
+        CalibratedClassifier(LinearSVC()).fit(X[:90], [7, *three[:89]])
+
+
+def test_weights_reach_the_last_step_of_a_pipeline():
+    model = CalibratedClassifier(make_pipeline(StandardScaler(), GaussianNB()))
+    model.fit(X, Y, sample_weight=np.where(Y, 1.5, 0.5))
+    assert model.estimator_[-1].class_prior_ == pytest.approx([0.25, 0.75], abs=0.02)

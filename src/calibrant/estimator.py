@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
@@ -88,9 +89,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         model, params = clone(self._wrapped()), {}
         is_frozen = isinstance(model, FrozenEstimator)
         if sample_weight is not None and not is_frozen:
-            if not has_fit_parameter(model, "sample_weight"):
-                raise InputError(f"{type(model).__name__}.fit takes no sample_weight.")
-            params = {"sample_weight": sample_weight}
+            params = {_weight_parameter(model): sample_weight}
         self.estimator_ = clone(model).fit(X, y, **params)
         self.classes_ = np.asarray(self.estimator_.classes_)
         used = y if sample_weight is None else y[checks.unscaled_weights(sample_weight)[0] > 0]
@@ -99,6 +98,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         if len(strangers := np.setdiff1d(y, self.classes_)):
             raise InputError(f"y has the class {strangers[0]}, which the classifier does not know.")
         method = self._response
+        if method == "decision_function" and classes > 2:
+            _check_decisions(model, y, is_frozen)
         if is_frozen:
             scores = getattr(self.estimator_, method)(X)
         else:
@@ -140,6 +141,30 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self._wrapped()).input_tags
         return tags
+
+
+def _weight_parameter(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    if not has_fit_parameter(model, "sample_weight"):
+        raise InputError(f"{type(model).__name__}.fit takes no sample_weight.")
+    return "sample_weight"
+
+
+def _check_decisions(model: Any, y: Array, is_frozen: bool) -> None:
+    """Refuse a decision function that would not give every fold a score for each class."""
+    settings = (model.estimator if is_frozen else model).get_params()
+    if any(n.endswith("decision_function_shape") and v == "ovo" for n, v in settings.items()):
+        raise InputError(
+            'decision_function_shape="ovo" scores pairs of classes, and not classes. Use "ovr".'
+        )
+    names, sizes = np.unique(y, return_counts=True)
+    if sizes.min() < 2 and not is_frozen:
+        raise InputError(
+            f"The class {names[sizes.argmin()]} has one row, so the fold that tests it cannot "
+            "learn it. Add rows of it, or leave it out."
+        )
 
 
 def _dataset(labels: Array, scores: Array, scale: Scale, weights: Any, groups: Any) -> Dataset:

@@ -74,3 +74,9 @@ def test_files_of_format_3_still_open():
     ):
         after = load(ROOT / f"tests/stored/v3/{name}.json").predict([[2, 0], [-40, 0]])
         assert after == approx(softmax(start + added + [0.1, 0], 1))
+
+
+def test_a_class_that_no_row_has_is_named():
+    y, z = class_sample(3_000, 4)
+    found = calibrant.calibrate(y[y < 3], z[y < 3], scale="logit", classes=["a", "b", "c", "eel"])
+    assert "No row has the class eel" in found.finding

@@ -166,7 +166,7 @@ def test_coco_results_are_written_as_they_are_judged(tmp_path, cli, poses, optio
     found = cli(
         "calibrate", results, "--truth", truth, *options, "--out", "cal.json", "--json"
     ).json
-    assert {"class", "keypoint" if poses else "width"} <= set(found["inputs"])
+    assert ({"keypoint"} if poses else {"class", "width"}) <= set(found["inputs"])
     assert cli("apply", "cal.json", results, "--out", "new.json").code == 0
     match = {"match": "keypoint"} if poses else {}
     judged = calibrant.read(results, truth=truth, calibrator="cal.json", **match).to_frame()
@@ -224,3 +224,52 @@ def test_a_damaged_file_is_refused(damage):
     Path("cal.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match="damaged"):
         load("cal.json")
+
+
+def test_a_value_is_known_however_a_frame_or_a_file_spells_it():
+    y, p = sample(20_000)
+    rng = np.random.default_rng(1)
+    day = pl.date(2026, 1, 1) + pl.duration(days=pl.Series(rng.integers(60, size=len(y))))
+    frame = pl.DataFrame({"y": y, "zip": rng.choice(["02134", "94110"], len(y))}).with_columns(
+        day=day,
+        member=rng.random(len(y)) < 0.5,
+        rate=rng.choice(np.float32([0.1, 0.2, 0.3]), len(y)),
+        off=rng.choice(["5%", "10%"], len(y)),
+    )
+    shifts = pl.col("day") < date(2026, 2, 1), "member", pl.col("zip") == "02134"
+    shift = frame.select(pl.sum_horizontal(*shifts, pl.col("rate") > 0.15, pl.col("off") == "5%"))
+    frame = frame.with_columns(p=expit(logit(p) + 0.7 * shift.to_series().to_numpy()))
+    calibrator = calibrant.calibrate(calibrant.read(frame, search="*", **ROLES)).calibrator
+    assert set(calibrator.inputs_) == {"day", "member", "zip", "rate", "off"}
+    expected = calibrator.predict(frame)
+    frame.write_csv("rows.csv")
+    frame.to_pandas().to_parquet("rows.parquet")
+    for source in (frame, "rows.csv", "rows.parquet"):
+        assert calibrant.apply(calibrator, source)["calibrated"].to_numpy() == approx(expected)
+    retyped = frame.with_columns(pl.col("zip", "member").cast(pl.Int64))
+    for given in (frame.to_pandas(), frame.to_dicts(), pl.read_csv("rows.csv"), retyped):
+        assert calibrator.predict(given) == approx(expected)
+    assert calibrator.predict(frame.row(0, named=True)) == approx(expected[:1])
+    with pytest.raises(InputError, match="fitted on dates or times"):
+        calibrator.predict(frame.with_columns(pl.col("day").dt.epoch("ms")))
+    with pytest.warns(UserWarning, match='Most rows have a value of "zip" .* such as "10001"'):
+        calibrant.apply(calibrator, frame.with_columns(zip=pl.lit("10001")))
+
+
+def test_a_stratum_of_heavy_rows_is_not_taken_for_many():
+    for seed in range(6):
+        y, p = sample(40_000, seed=seed)
+        rng = np.random.default_rng(seed + 99)
+        site = rng.choice(list("abcdefgh"), len(y))
+        one_in = np.where(site == "a", 100, 5)
+        kept = rng.random(len(y)) * one_in < 1
+        found = calibrant.calibrate(y[kept], p[kept], by=site[kept], weights=one_in[kept])
+        assert not found.inputs
+
+
+def test_a_slice_with_its_own_temperature_keeps_its_predicted_classes():
+    y, z = class_sample(9_000, 5)
+    site = np.arange(len(y)) % 3
+    scores = z * np.choose(site, [0.5, 1, 4])[:, None]
+    found = calibrant.calibrate(y, scores, scale="logit", by=site, method="temperature")
+    assert found.inputs and not found.fault and found.costs["classes_changed"] == 0

@@ -168,3 +168,45 @@ def test_numbers_are_cut_into_ranges(people, tallied, request):
     assert slices("device,u", bands=2).height == 6
     with pytest.raises(InputError, match="holds other values"):
         slices("region", bands=3)
+
+
+@pytest.mark.parametrize("written", [pl.Date, pl.String, pl.Datetime])
+def test_dates_are_searched_in_ranges(written):
+    y, p = sample(12_000)
+    days = np.arange(len(y)) // 100
+    day = pl.Series(np.datetime64("2026-01-01") + days).cast(written)
+    found = calibrant.audit(y, expit(logit(p) + 2 * (days < 45)), search={"day": day})
+    assert found.segments["rule"].to_list() == ["day <= 2026-02-14"]
+
+
+def test_a_condition_that_adds_nothing_is_left_out():
+    y, p = sample(12_000)
+    city = np.array(["rome", "milan", "lyon", "nice"])[np.arange(len(y)) % 4]
+    columns = {
+        "city": city,
+        "country": np.isin(city, ["rome", "milan"]),
+        "x": sample(12_000, seed=5)[1],
+    }
+    found = calibrant.audit(y, expit(logit(p) + (city == "rome")), search=columns)
+    assert found.segments["rule"].to_list() == ["city = rome"]
+
+
+def test_a_pattern_also_searches_the_table_of_labels(people):
+    frame = people("one rule")[0].with_row_index("id")
+    frame.select("id", "p", "region").write_csv("scores.csv")
+    frame.select("id", "y", "channel", "region").write_csv("labels.csv")
+    rows = calibrant.read("scores.csv", truth="labels.csv", id="id", search="*", **ROLES)
+    assert calibrant.audit(rows).segments["columns"].to_list() == [["region", "channel"]]
+
+
+def test_heavy_rows_that_a_range_misses_by_chance_are_no_fault():
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        p, site = rng.beta(8, 2, 40_000), rng.choice(list("abcdefgh"), 40_000)
+        y = rng.random(len(p)) < p
+        one_in = np.where(~y & (site == "a"), 100, 5)
+        kept = rng.random(len(p)) * one_in < 1
+        columns = {"site": site[kept], "x": rng.normal(size=kept.sum())}
+        assert not calibrant.audit(
+            y[kept], p[kept], weights=one_in[kept], search=columns
+        ).segments.height

@@ -170,7 +170,7 @@ class Calibrator(ABC):
     def _attributes(self, beside: dict[str, Any], by: Any) -> Attributes:
         if not (needed := self.inputs_):
             return {}
-        if len(needed) == 1 and by is not None and not column_names(by):
+        if len(needed) == 1 and by is not None and not columns_of(by):
             by = {needed[0]: by}
         known = beside | ({} if by is None else columns_of(by))
         if lacking := [name for name in needed if name not in known]:
@@ -179,6 +179,10 @@ class Calibrator(ABC):
                 "the scores and those columns, or pass them as by=."
             )
         return {name: Attribute.of(name, known[name]) for name in needed}
+
+    def unseen(self, attributes: Attributes) -> dict[str, str]:
+        """A note on each of its `inputs_` in which some rows have a value that is new to it."""
+        return {}
 
     def _predicted(self, score: Array, attributes: Attributes) -> Array:
         return self._map_all(score)

@@ -9,9 +9,9 @@ import numpy as np
 from calibrant.calibrators.base import Calibrator
 from calibrant.data.attributes import Attribute, Attributes
 from calibrant.data.axes import Axis
-from calibrant.errors import InputError
+from calibrant.errors import InputError, shorten
 from calibrant.files import plain
-from calibrant.numerics.arrays import Array, as_logit, as_probability, logit, sigmoid
+from calibrant.numerics.arrays import Array, as_logit, as_probability, fill, logit, sigmoid, softmax
 from calibrant.numerics.scales import Scale
 
 PREDICTED = "(predicted class)"
@@ -83,18 +83,37 @@ class Start(NamedTuple):
         words = [f"class {number}" for number in range(self.classes.shape[1])]
         return {**attributes, PREDICTED: Attribute(PREDICTED, self.classes.argmax(1), words)}
 
-    def moved_to(self, log_odds: Array) -> tuple[Array, Scale]:
-        """The other classes keep their proportions."""
+    def moved_to(self, log_odds: Array, keeps_order: bool = False) -> tuple[Array, Scale]:
+        """The other classes keep their proportions, or all keep their order."""
         if self.classes is None:
             return log_odds, "logit"
-        top, mapped = self.classes.argmax(1), self.classes.copy()
-        rows = np.arange(len(top))
-        mapped[rows, top] = 0
-        mapped[mapped.sum(1) < 1e-300] = 1
-        mapped[rows, top] = 0
-        mapped *= (sigmoid(-log_odds) / mapped.sum(1))[:, None]
-        mapped[rows, top] = sigmoid(log_odds)
-        return np.where((log_odds == self.log_odds)[:, None], self.classes, mapped), "probability"
+        classes = self.classes
+
+        def moved(rows: slice) -> Array:
+            logits, top = np.log(classes[rows].clip(1e-300)), classes[rows].argmax(1)
+            logits -= logits.max(1, keepdims=True)
+            is_top = np.arange(logits.shape[1]) == top[:, None]
+            if keeps_order:
+                return softmax(logits * _power(logits, is_top, log_odds[rows]))
+            others = softmax(np.where(is_top, -np.inf, logits)) * sigmoid(-log_odds[rows, None])
+            return np.where(is_top, sigmoid(log_odds[rows, None]), others)
+
+        is_same = (log_odds == self.log_odds)[:, None]
+        return np.where(is_same, classes, fill(classes.shape, moved)), "probability"
+
+
+def _power(logits: Array, is_top: Array, log_odds: Array) -> Array:
+    """Each row's factor on its logits, whose top one is 0, that gives the top class these odds."""
+    power = np.ones((len(logits), 1))
+    for _ in range(8):  # Newton's steps
+        scaled = np.where(is_top, -np.inf, logits * power)
+        second = scaled.max(1, keepdims=True)
+        others = np.exp(scaled - second)
+        total = others.sum(1, keepdims=True)
+        slope = -(others * logits).sum(1, keepdims=True) / total
+        short = log_odds[:, None] + second + np.log(total)
+        power = (power + short / (slope + 1e-9)).clip(0.02, 20)
+    return power
 
 
 def changed(
@@ -137,6 +156,8 @@ class Segments(Calibrator):
     """The factors on 1, the tilt and the overall log-odds, in every row that a term knows."""
     tilt_: Array
     """The arguments of `Start.tilt`."""
+    keeps_order_: bool = False
+    """With several classes, whether a row's temperature changes, or its top class alone."""
 
     @classmethod
     def over(
@@ -164,8 +185,22 @@ class Segments(Calibrator):
         attributes = start.with_class(attributes)
         cells = [axis.cells(attributes[axis.column]) for axis in self.axes_]
         return start.moved_to(
-            changed(start, cells, self.axes_, self.terms_, self.line_, self.tilt_)
+            changed(start, cells, self.axes_, self.terms_, self.line_, self.tilt_),
+            self.keeps_order_,
         )
+
+    def unseen(self, attributes: Attributes) -> dict[str, str]:
+        notes = {}
+        for axis in (axis for axis in self.axes_ if axis.column != PREDICTED):
+            if (is_new := axis.cells(attributes[axis.column]) < 0).any():
+                codes, words = attributes[axis.column].take(np.flatnonzero(is_new)[:1]).as_words()
+                example = f'"{shorten(words[codes[0]])}"' if words[codes[0]] else "a missing one"
+                notes[axis.column] = (
+                    f"{'Most' if is_new.mean() > 0.5 else 'Some'} rows have a value of "
+                    f'"{shorten(axis.column)}" that the calibrator never saw, such as {example}. '
+                    "It does without that column there."
+                )
+        return notes
 
     def _predicted(self, score: Array, attributes: Attributes) -> Array:
         mapped, scale = self.rescored(score, attributes)
@@ -175,6 +210,7 @@ class Segments(Calibrator):
         return super().to_dict() | {
             "overall": self.overall_.to_dict(),
             "categories": self.categories_,
+            "keeps_order": self.keeps_order_,
             "axes": plain([axis.to_dict() for axis in self.axes_]),
             "terms": plain([vars(term) for term in self.terms_]),
         }
@@ -185,6 +221,7 @@ class Segments(Calibrator):
         self = cls.from_dict(document)
         self.overall_ = restore(document["overall"])
         self.categories_ = [dict(category) for category in document["categories"]]
+        self.keeps_order_ = bool(document["keeps_order"])
         self.axes_ = list(map(Axis.from_dict, document["axes"]))
         self.terms_ = [Term.from_dict(term, self.axes_) for term in document["terms"]]
         alike = (self.overall_.scale, self.overall_.classes_) == (self.scale, self.classes_)

@@ -3,22 +3,26 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from calibrant.data import checks
-from calibrant.data.classes import column_names
+from calibrant.data.classes import FLAGS, column_names
 from calibrant.data.labels import MARKERS
 from calibrant.errors import InputError
 from calibrant.numerics.arrays import Array
 
+Kind = Literal["text", "number", "time"]
 UNNAMED = "by"
 """The name of an attribute that came as a bare array."""
 CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # 007, or an id too long for a float
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
+DAY = 86_400
 
 
 def word_for(value: object) -> str:
@@ -26,15 +30,19 @@ def word_for(value: object) -> str:
     word = unicodedata.normalize("NFKC", str(value)).strip()
     if word.lower() in ("true", "false"):
         return word.lower()
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", word)
+    return re.sub(r"^(-?\d+|\d\d:\d\d:\d\d)\.0+$", r"\1", word)
 
 
-def _number_in(word: str) -> float | None:
+def _read(word: str, kind: Kind) -> float | None:
+    """A number, or a time in days from 1970. None if the word is no such thing."""
     if word.lower() in MARKERS:
         return math.nan
     try:
-        return None if "_" in word else float(word)
-    except ValueError:
+        if kind == "number":
+            return None if "_" in word else float(re.sub(r"^([-+]?[\d.]+) ?%$", r"\1e-2", word))
+        moment = datetime.fromisoformat(word if DATE.match(word) else "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
+    except (ValueError, OverflowError):
         return None
 
 
@@ -46,19 +54,22 @@ class Attribute:
     values: Array
     words: Sequence[object] | None = None
     place: Callable[[int], str] | None = None
+    are_days: bool = False
+    """Whether the numbers are times, in days from 1970."""
 
     @classmethod
     def of(cls, name: str, column: Any, place: Callable[[int], str] | None = None) -> Self:
         if isinstance(column, cls):
             return column
         array = checks.to_numpy(column, f'column "{name}"')
-        if array.ndim == 1 and array.dtype == np.float32:  # as it prints, and so as a CSV has it
-            distinct, codes = np.unique(array, return_inverse=True)
-            if len(distinct) <= 1_000:
-                array = distinct.astype(str).astype(np.float64)[codes]
-        is_long = array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= 10**15
-        if array.ndim == 1 and array.dtype.kind in "iuf" and not is_long:
-            return cls(name, array.astype(np.float64, copy=False), None, place)
+        kind = array.dtype.kind if array.ndim == 1 else ""
+        if kind == "M":
+            seconds = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            return cls(name, seconds / DAY, None, place, are_days=True)
+        if kind == "m":
+            return cls(name, array / np.timedelta64(1, "s"), None, place)
+        if kind == "f" or (kind in ("i", "u") and np.abs(array.astype(np.float64)).max() < 1e15):
+            return cls(name, array.astype(np.float64).clip(-checks.HUGE, checks.HUGE), None, place)
         codes, distinct = checks.categories(array, f'column "{name}"', missing="")
         return cls(name, codes, distinct.tolist(), place)
 
@@ -70,31 +81,39 @@ class Attribute:
         return [word_for(word) for word in self.words or ()]
 
     @cached_property
-    def _numbers_of_words(self) -> list[float | None]:
-        return [_number_in(word) for word in self._spelled]
-
-    @cached_property
-    def is_numeric(self) -> bool:
-        """Text is, if it holds only numbers. Codes such as 007, or 1.1 beside 1.10, are not."""
+    def kind(self) -> Kind:
+        """Codes such as 007, or 1.1 beside 1.10, are text."""
         if self.words is None:
-            return True
-        if any(_number_in(word_for(word)) is None for word in self.words):
-            return False
-        if any(map(CODE.fullmatch, self._spelled)):
-            return False
-        pairs = zip(self._spelled, self._numbers_of_words, strict=True)
-        known = {word: number for word, number in pairs if number == number}
-        return bool(known) and len(set(known.values())) == len(known)
+            return "time" if self.are_days else "number"
 
-    def numbers(self) -> Array:
+        def are_all(kind: Kind) -> bool:
+            return all(_read(word_for(word), kind) is not None for word in self.words or ())
+
+        if not (are_all("number") or are_all("time")):
+            return "text"
+        known = {word for word in self._spelled if word.lower() not in MARKERS}
+        if known and not are_all("number"):
+            return "time"
+        are_codes = any(map(CODE.fullmatch, known))
+        merge = len({_read(word, "number") for word in known}) < len(known)
+        return "text" if are_codes or merge or not known else "number"
+
+    def numbers(self, kind: Kind | None = None) -> Array:
+        """As the `kind` that a calibrator was fitted on, or as its own."""
+        kind = kind or ("time" if self.kind == "time" else "number")
         if self.words is None:
-            return self.values
-        is_text = np.array([number is None for number in self._numbers_of_words])[self.values]
-        if is_text.any():
-            where = checks.Locator(self.place, {"": self.name})
-            rule = "the calibrator was fitted on numbers there"
-            where.refuse("", np.array(self._spelled, object)[self.values], is_text, rule)
-        return np.array(self._numbers_of_words, np.float64)[self.values]
+            shown, values = self.values, self.values
+            is_other = ~np.isnan(values) & (kind != self.kind)
+        else:
+            read = [_read(FLAGS.get(word.lower(), word), kind) for word in self._spelled]
+            shown = np.array(self._spelled, object)[self.values]
+            values = np.array(read, np.float64).clip(-checks.HUGE, checks.HUGE)[self.values]
+            is_other = np.array([number is None for number in read])[self.values]
+        if is_other.any():
+            fitted = "dates or times, such as 2027-01-31," if kind == "time" else "numbers"
+            rule = f"the calibrator was fitted on {fitted} there"
+            checks.Locator(self.place, {"": self.name}).refuse("", shown, is_other, rule)
+        return values
 
     def as_words(self) -> tuple[Array, Sequence[str]]:
         """Each row's place among some words, which may repeat."""
@@ -108,17 +127,24 @@ Attributes = Mapping[str, Attribute]
 
 
 def columns_of(table: Any) -> dict[str, Any]:
-    """A frame's or a dict's columns by name. Anything else has none."""
+    """The columns of a frame, a dict, or records as a request may send them. Others have none."""
+    is_list = isinstance(table, list) or (isinstance(table, np.ndarray) and table.ndim == 1)
+    if is_list and len(table) and all(isinstance(record, dict) for record in table):
+        keys = dict.fromkeys(key for record in table for key in record)
+        table = {key: [record.get(key) for record in table] for key in keys}
     if not (names := column_names(table)):
         return {}
-    keys = getattr(table, "columns", table)
-    return {name: table[key] for name, key in zip(names, keys, strict=True)}
+    columns = (table[key] for key in getattr(table, "columns", table))
+    listed = (
+        c if isinstance(c, Sized | Attribute) and not isinstance(c, str) else [c] for c in columns
+    )
+    return dict(zip(names, listed, strict=True))
 
 
 def named_columns(given: Any) -> dict[str, Any]:
     """A frame's or a dict's columns, or one column under the name that it has, if any."""
-    if column_names(given):
-        return columns_of(given)
+    if columns := columns_of(given):
+        return columns
     if np.ndim(given) != 1:
         raise InputError("Give one value for each row, or a frame or a dict of named columns.")
     return {str(getattr(given, "name", None) or UNNAMED): given}

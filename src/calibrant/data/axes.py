@@ -3,12 +3,15 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from calibrant import limits
-from calibrant.data.attributes import Attribute
+from calibrant.data.attributes import DAY, Attribute
+from calibrant.data.checks import HUGE
+from calibrant.data.classes import loosely
 from calibrant.errors import shorten
 from calibrant.numerics.arrays import Array, map_blocks
 
@@ -47,8 +50,10 @@ def round_edges(numbers: Array, shares: Array, slack: float = 0.5) -> Array:
     return np.unique([_roundest(start, end) for start, end in windows if start < end])
 
 
-def spelled(number: float) -> str:
-    return f"{number:.15g}"
+def _as_printed(numbers: Array) -> Array:
+    """A float32's 0.1 is 0.1, as a file of text has it."""
+    short = numbers.clip(-1e38, 1e38).astype(np.float32)
+    return np.where(short == numbers, short.astype(str).astype(np.float64), numbers)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,20 @@ class Axis:
     edges: tuple[float, ...] | None = None
     missing: bool = False
     """Whether any value was missing."""
+    times: Literal["", "dates", "instants"] = ""
+    """What the edges are, if they are days from 1970."""
+
+    @classmethod
+    def of_ranges(cls, attribute: Attribute, shares: Array, slack: float = 0.5) -> Self:
+        """Cut as `round_edges` cuts."""
+        numbers = attribute.numbers()
+        edges, missing = round_edges(numbers, shares, slack), bool(np.isnan(numbers).any())
+        if attribute.kind != "time":
+            return cls(attribute.name, edges=tuple(edges.tolist()), missing=missing)
+        if (numbers > np.floor(numbers)).any():
+            seconds = np.unique(np.floor(edges * DAY + 1e-3))
+            return cls(attribute.name, None, tuple((seconds / DAY).tolist()), missing, "instants")
+        return cls(attribute.name, None, tuple(np.unique(edges // 1).tolist()), missing, "dates")
 
     @classmethod
     def of(cls, attribute: Attribute, count: Array | None = None) -> Self | None:
@@ -71,15 +90,15 @@ class Axis:
         name, cases = attribute.name, len(attribute.values) if count is None else count.sum()
         if attribute.words is not None and len(attribute.words) > limits.SLICES:
             return None
-        if attribute.is_numeric:
+        if attribute.kind != "text":
             numbers = attribute.numbers()
             distinct, rows = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-            missing = bool(rows.sum() < len(numbers))
             are_whole = len(distinct) <= limits.SLICES and (distinct == distinct.round()).all()
             repeat = are_whole and (rows == 1).sum() <= 0.05 * cases
-            if (len(distinct) <= FEW_VALUES or repeat) and np.isfinite(distinct).all():
-                return cls(name, values=tuple(distinct.tolist()), missing=missing)
-            return cls(name, edges=tuple(round_edges(numbers, FINE).tolist()), missing=missing)
+            if attribute.kind == "time" or not (len(distinct) <= FEW_VALUES or repeat):
+                return cls.of_ranges(attribute, FINE)
+            values = distinct if are_whole else np.unique(_as_printed(distinct))
+            return cls(name, tuple(values.tolist()), missing=bool(rows.sum() < len(numbers)))
         codes, words = attribute.as_words()
         sizes = Counter[str]()
         for word, size in zip(words, np.bincount(codes, count, len(words)).tolist(), strict=True):
@@ -98,20 +117,37 @@ class Axis:
         """How many cells it has, with the one for a missing value."""
         return len(self.edges or ()) + 2 if self.values is None else len(self.values) + 1
 
+    @cached_property
+    def _alike(self) -> dict[str, int]:
+        """Each word's cell by a looser spelling, as 02134 is read as 2134, and true as 1."""
+        words = [loosely(word) for word in self.values or ()]
+        sharing = Counter(words)
+        return {word: cell for cell, word in enumerate(words) if sharing[word] == 1}
+
+    def _spelled(self, number: float) -> str:
+        if self.times:
+            moment = str(np.datetime64(round(number * DAY), "s")).replace("T", " ")
+            return moment.removesuffix(" 00:00:00") if self.times == "dates" else moment
+        return f"{number if abs(number) < HUGE else number * math.inf:.15g}"
+
     def cells(self, attribute: Attribute) -> Array:
         """Each row's cell, or -1 for a value that the axis has not seen."""
         absent = self.size - 1 if self.missing else -1
         if not self.is_ordered:
             codes, words = attribute.as_words()
             cell_of = {word: cell for cell, word in enumerate(self.values or ())} | {"": absent}
-            return np.array([cell_of.get(word, -1) for word in words], np.intp)[codes]
+            cells = [cell_of[w] if w in cell_of else self._alike.get(loosely(w), -1) for w in words]
+            return np.array(cells, np.intp)[codes]
         marks = np.array((self.edges if self.values is None else self.values) or (), np.float64)
-        numbers = attribute.numbers()
+        numbers = attribute.numbers("time" if self.times else "number")
+        # A fraction may have been a float32 on the way.
+        blur = np.abs(marks) * (marks != marks.round()) * (1e-15 if self.times else 2.0**-24)
+        highs, lows = np.maximum.accumulate(marks + blur), np.append(marks - blur, np.inf)
 
         def of(rows: slice) -> Array:
-            cells = np.searchsorted(marks, numbers[rows])
+            cells = np.searchsorted(highs, numbers[rows])
             if self.values is not None:
-                cells[np.append(marks, np.nan)[cells] != numbers[rows]] = -1
+                cells[numbers[rows] < lows[cells]] = -1
             cells[np.isnan(numbers[rows])] = absent
             return cells
 
@@ -125,21 +161,22 @@ class Axis:
         if first == 0 and end == last and last > 1:
             return f"{name} is not missing"
         if self.values is None:
-            edges = ["", *map(spelled, self.edges or ()), ""]
+            edges = ["", *map(self._spelled, self.edges or ()), ""]
             low, high, sign = edges[first], edges[end], ""
         elif end == first + 1:
             value = self.values[first]
-            return f"{name} = {spelled(value) if self.is_ordered else shorten(value)}"
+            return f"{name} = {self._spelled(value) if self.is_ordered else shorten(value)}"
         else:
-            low = spelled(self.values[first]) if first else ""
-            high, sign = spelled(self.values[end - 1]) if end < last else "", "="
+            low = self._spelled(self.values[first]) if first else ""
+            high, sign = self._spelled(self.values[end - 1]) if end < last else "", "="
         if low and high:
             return f"{low} <{sign} {name} <= {high}"
         return f"{name} >{sign} {low}" if low else f"{name} <= {high}" if high else name
 
     def to_dict(self) -> dict[str, Any]:
         marks = {"edges": self.edges} if self.values is None else {"values": self.values}
-        return {"column": self.column, **marks, "missing": self.missing}
+        times = {"times": self.times} if self.times else {}
+        return {"column": self.column, **marks, "missing": self.missing, **times}
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
@@ -149,5 +186,5 @@ class Axis:
         if not (are_words or (np.diff(np.array(marks, np.float64), prepend=-np.inf) > 0).all()):
             raise ValueError(f'the "{key}" of a column do not rise')
         marks = marks if are_words else tuple(map(float, marks))
-        found: dict[str, Any] = {key: marks}
+        found: dict[str, Any] = {key: marks, "times": str(document.get("times", ""))}
         return cls(str(document["column"]), missing=bool(document["missing"]), **found)

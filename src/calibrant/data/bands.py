@@ -1,11 +1,12 @@
 """Which columns of numbers are cut into ranges to make slices, and where."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from calibrant.data.attributes import Attribute
-from calibrant.data.axes import FEW_VALUES, Axis, round_edges
+from calibrant.data.axes import FEW_VALUES, Axis
 from calibrant.errors import InputError, shorten
 
 BANDS = 10
@@ -14,8 +15,8 @@ _AGE = re.compile(r"(?i)(?<![a-z])age(?![a-z])")
 
 def may_be_banded(attribute: Attribute, bands: int | None) -> bool:
     """Whole numbers are taken for codes, as of a shop or a class, unless they are ages."""
-    if not attribute.is_numeric:
-        return False
+    if attribute.kind != "number":
+        return bool(bands) and attribute.kind == "time"
     numbers = attribute.numbers()
     return bool(bands or _AGE.search(attribute.name) or (numbers > np.floor(numbers)).any())
 
@@ -25,7 +26,7 @@ def band_axis(attribute: Attribute, bands: int | None, *, if_thin: bool = False)
 
     `if_thin` also cuts whole numbers that have too few rows each to be judged.
     """
-    if not attribute.is_numeric:
+    if attribute.kind == "text":
         return None
     numbers = attribute.numbers()
     distinct = np.unique(numbers[np.isfinite(numbers)])
@@ -33,13 +34,13 @@ def band_axis(attribute: Attribute, bands: int | None, *, if_thin: bool = False)
     if len(distinct) <= (bands or FEW_VALUES) or not (is_thin or may_be_banded(attribute, bands)):
         return None
     shares = np.arange(1, bands or BANDS) / (bands or BANDS)
-    edges = round_edges(numbers, shares, slack=0.15)
-    if not len(edges):  # nearly all rows have the highest value
-        edges = distinct[-2:-1]
-    return Axis(attribute.name, edges=tuple(edges.tolist()), missing=True)
+    axis = Axis.of_ranges(attribute, shares, slack=0.15)
+    return axis if axis.edges else replace(axis, edges=(float(distinct[-2]),))  # most are highest
 
 
 def require_numbers(attributes: list[Attribute]) -> None:
-    if not any(attribute.is_numeric for attribute in attributes):
+    if all(attribute.kind == "text" for attribute in attributes):
         name = shorten(attributes[0].name)
-        raise InputError(f'--bands cuts a column of numbers, but "{name}" holds other values.')
+        raise InputError(
+            f'--bands cuts a column of numbers or times, but "{name}" holds other values.'
+        )

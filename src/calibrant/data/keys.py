@@ -1,13 +1,14 @@
 """Columns that name a group, a slice or a case, alone or several together."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
 import polars as pl
 
 from calibrant.data import checks
-from calibrant.data.attributes import CODE, Attribute
+from calibrant.data.attributes import CODE, DATE, Attribute
 from calibrant.data.labels import MARKERS
 from calibrant.numerics.arrays import Array
 
@@ -88,13 +89,18 @@ def numbered(values: pl.Series) -> tuple[Array, pl.Series]:
 def attribute_of(
     name: str, values: pl.Series, place: Callable[[int], str] | None = None
 ) -> Attribute:
-    """`values` are numbers or text. Only text with few spellings goes through Python."""
+    """`values` are numbers, times or text. Only text with few spellings goes through Python."""
     if values.dtype == pl.String and values[:: 1 + len(values) // 2_000].n_unique() > 500:
         text = values.str.strip_chars()
         numbers = text.cast(pl.Float64, strict=False)
+        if DATE.match(text.drop_nulls()[0]):
+            with suppress(pl.exceptions.PolarsError):
+                numbers = text.str.to_datetime(strict=False, time_zone="UTC")
         odd = text.filter(numbers.is_null()).str.to_lowercase()
         if odd.is_in(MARKERS).all() and not text.str.contains(f"^{CODE.pattern}$").any():
             values = numbers
+    if values.dtype in (pl.Date, pl.Datetime):
+        return Attribute.of(name, values.to_numpy(), place)
     is_long = values.dtype.is_integer() and (values.cast(pl.Float64).abs() >= 1e15).any()
     if values.dtype.is_numeric() and not is_long and len(values):
         numbers = values if values.dtype.is_float() else values.cast(pl.Float64)

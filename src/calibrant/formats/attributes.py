@@ -27,16 +27,20 @@ _WRITTEN_NUMBER = r"^\s*[-+−]?[\d., ]*\d([eE][-+]?\d+)?\s*%?\s*$"
 
 
 def column_of(table: Table, name: str) -> pl.Series:
-    """As numbers or as text. Text stays so, unless it is numbers that only a table can read."""
+    """As numbers, times or text. Text stays so, unless it is numbers as only a CSV has them."""
     series = table.single(name)
-    if series.dtype.is_integer() or series.dtype.is_float() or isinstance(series.dtype, pl.Enum):
+    if (
+        series.dtype.is_integer()
+        or series.dtype.is_float()
+        or series.dtype in (pl.Enum, pl.Date, pl.Datetime)
+    ):
         return series
     if series.dtype.is_decimal():
         return series.cast(pl.Float64)
     if series.dtype != pl.String:
         return table.keys(name)
     some = series.head(1_000)
-    if (some.str.contains(_WRITTEN_NUMBER) & some.str.contains("[,%−]")).any():
+    if table.separator and (some.str.contains(_WRITTEN_NUMBER) & some.str.contains("[,−]")).any():
         with suppress(InputError):
             return pl.Series(table.numbers(name))
     return series
@@ -76,7 +80,9 @@ def _bands(table: Table, found: Found, bands: int | None) -> tuple[Mapping[str, 
         name = attribute.name
         if axis := band_axis(attribute, bands, if_thin=name not in found.get("group", ())):
             axes[name] = axis
-        elif not bands and attribute.is_numeric and table.get(name).n_unique() > FEW_VALUES + 1:
+        elif (
+            not bands and attribute.kind == "number" and table.get(name).n_unique() > FEW_VALUES + 1
+        ):
             notes.append(
                 f'Each whole number in "{shorten(name)}" is a slice. For ranges, pass --bands 10.'
             )
@@ -115,8 +121,8 @@ def _series(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     array = checks.to_numpy(values, f'column "{name}"')
-    if array.ndim == 1 and array.dtype.kind in "iuf":
-        return pl.Series(array)
+    if array.ndim == 1 and array.dtype.kind in "iufM":
+        return pl.Series(array.astype("M8[us]") if array.dtype.kind == "M" else array)
     codes, names = checks.categories(array, f'column "{name}"', missing="")
     return pl.Series(names.tolist()).gather(codes)
 

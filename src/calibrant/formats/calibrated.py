@@ -26,6 +26,7 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
     if calibrator is None:
         return rows
     attributes = rows.attributes("inputs")
+    rows = replace(rows, notes=(*rows.notes, *calibrator.unseen(attributes).values()))
     if not rows.has("scores"):
         mapped = calibrator.predict(rows.column("score"), attributes)
         return replace(rows.with_columns(pl.Series("score", mapped)), scale="probability")

@@ -1,6 +1,6 @@
 """Joining predictions to the labels in another table, by id."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from operator import call
@@ -46,6 +46,17 @@ def _first_without(table: Table, partnered: Array) -> str:
     return table.place(int(np.bincount(partnered, minlength=table.frame.height).argmin()))
 
 
+def _homes(role: str, words: list[str], ours: Table, theirs: Table) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether the predictions have it. A search's pattern looks in both tables."""
+    for word in words:
+        is_ours = role not in OF_TRUTH and (
+            role not in OF_EITHER or bool(matches(ours.header, word))
+        )
+        yield word, is_ours
+        if role == "search" and is_ours and "*" in word and matches(theirs.header, word):
+            yield word, False
+
+
 def _joined(ours: Table, theirs: Table, columns: Columns) -> Table:
     ids = [side.distinct_ids(side.columns(columns.roles["id"])) for side in (ours, theirs)]
     if len(ids[0]) != len(ids[1]):
@@ -56,12 +67,13 @@ def _joined(ours: Table, theirs: Table, columns: Columns) -> Table:
         words = [name]
         if role in OF_EITHER and not any(matches(side.header, name) for side in (ours, theirs)):
             words = name.split(",")
-        for word in words:
-            is_ours = role not in OF_TRUTH and (role not in OF_EITHER or matches(ours.header, word))
+        for word, is_ours in _homes(role, words, ours, theirs):
             if role in OF_EITHER and not is_ours and not matches(theirs.header, word):
                 raise InputError(f'Neither {ours.name} nor {theirs.name} has a column "{word}".')
             side, rows = (ours, left) if is_ours else (theirs, right)
             own = side.found(role, word)
+            if role == "search" and not is_ours:
+                own = [column for column in own if column not in ours.frame.columns]
             mark = " (truth)" if not is_ours and set(own) & set(ours.frame.columns) else ""
             frame |= {column + mark: side.get(column).gather(rows) for column in own}
             roles[role] = [*roles.get(role, []), *(column + mark for column in own)]

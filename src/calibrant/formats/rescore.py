@@ -15,6 +15,7 @@ import polars as pl
 from calibrant import progress
 from calibrant.calibrators import Calibrator
 from calibrant.data import checks
+from calibrant.data.attributes import Attributes, taken
 from calibrant.data.checks import Locator
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
@@ -81,16 +82,18 @@ def rescore(
         files or source, Wanted([*patterns, *calibrator.inputs_], sheet, whole=True)
     )
     writer = writer_for(out) if out else None
-    scored = partial(_scored, calibrator, patterns, keep_missing, writer)
+    unseen: dict[str, str] = {}
+    scored = partial(_scored, calibrator, patterns, keep_missing, writer, unseen)
     if not tables.at_once:
-        return _in_blocks(tables, scored, out, collect)
+        written = _in_blocks(tables, scored, out, collect)
+        return written._replace(notes=[*written.notes, *unseen.values()])
     table = scored(whole := tables.whole())
     _require_scores(table.get(COLUMN).count(), table.name)
     if out and writer:
         if in_place and writer.score_column and whole.frame.width > 1:
             raise InputError(f"{out} would keep only the calibrated scores. Name another file.")
         write_tables(iter([as_written(table, writer)]), out)
-    return Rescored(table.frame.height, table.frame)
+    return Rescored(table.frame.height, table.frame, list(unseen.values()))
 
 
 def _require_scores(scored: int, name: str) -> None:
@@ -169,13 +172,17 @@ def _scored(
     patterns: Sequence[str],
     keep_missing: bool,
     writer: Format | None,
+    unseen: dict[str, str],
     table: Table,
 ) -> Table:
+    """It adds to `unseen` what the calibrator has to say of the table's other columns."""
     matched = [name for pattern in patterns for name in table.columns(pattern)]
     if len(names := calibrator.arrange(matched)) < len(matched):
         strangers = listing(name for name in matched if name not in names)
         raise InputError(f"This calibrator was not fitted on {strangers}. Narrow --score.")
-    values = _calibrated(calibrator, table, names, keep_missing)
+    by = {name: attribute_in(table, table.column(name), name) for name in calibrator.inputs_}
+    unseen |= calibrator.unseen(by)
+    values = _calibrated(calibrator, table, names, by, keep_missing)
 
     added = {COLUMN: values if values.ndim == 1 else values.max(1)}
     if len(names) > 1:
@@ -192,23 +199,24 @@ def _scored(
     return replace(table, frame=frame, decimal_comma=commas, numeric=names)
 
 
-def _calibrated(calibrator: Calibrator, table: Table, names: list[str], keep_missing: bool) -> Any:
+def _calibrated(
+    calibrator: Calibrator, table: Table, names: list[str], by: Attributes, keep_missing: bool
+) -> Any:
     """NaN for a row that lacks a score, if those are kept."""
 
-    def predicted(known: Table) -> Any:
+    def predicted(known: Table, by: Attributes) -> Any:
         where = Locator(known.place, {"score": listing(names, 3)})
-        by = {name: attribute_in(known, known.column(name), name) for name in calibrator.inputs_}
         return calibrator.predict(checks.scores(known.matrix(names), calibrator.scale, where), by)
 
     if not (missing := np.any([table.missing(name) for name in names], axis=0)).any():
-        return predicted(table)
+        return predicted(table, by)
     if not keep_missing:
         name = next(name for name in names if table.missing(name).any())
         advice = "Pass --keep-missing to leave such rows empty."
         table.refuse(name, table.missing(name), advice=advice)
     values = np.full((len(missing), *filter(None, [calibrator.classes_])), np.nan)
     if not missing.all():
-        values[~missing] = predicted(table.keep(~missing))
+        values[~missing] = predicted(table.keep(~missing), taken(by, ~missing))
     return values
 
 

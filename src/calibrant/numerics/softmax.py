@@ -13,6 +13,7 @@ from calibrant.numerics.shrinkage import prior_variance
 Structure = Literal["bias", "vector", "matrix"]
 Moments = tuple[Array, Array, Array]
 PRIOR_STEPS = 2  # the priors' widths are estimated before each of the first steps, and then held
+LONGEST_STEP = 50.0
 CLOSE_ENOUGH = 1e-4  # of the loss, that the last step may gain; it leaves far less
 
 
@@ -205,6 +206,7 @@ def fit_scaling(
                 precision[places] = 1 / prior_variance(pull, curvature[places], usual)
         downhill = gradient + precision * point
         step = _newton_step(problem, fitted, downhill, curvature + precision, precision)
+        step /= max(1, np.abs(step).max() / LONGEST_STEP)
         promised, value = -downhill @ step / 2, loss + precision @ point**2 / 2
         if promised < CLOSE_ENOUGH * (loss + 100) and number >= PRIOR_STEPS - 1:
             point, converged = point + step, True

@@ -31,7 +31,7 @@ class Part:
     prior: Array
     coefficients: Array
     trust: float = 1.0
-    """What a case is worth to it, if the cases of a group err together."""
+    """What a case is worth to it, if the cases of a group err together, or some are heavy."""
     level: float = 0.0
     """Taken from every entry, so that the term's mean is 0."""
 
@@ -56,10 +56,13 @@ class Additive:
     """The rows, and their log-odds so far. With several classes, outcomes are the top one's."""
 
     def __init__(self, rows: Predictions, start: Start, grids: Sequence[Grid]) -> None:
-        self.grids, self.group, self.parts = grids, rows.group, list[Part]()
+        self.grids, self.rows, self.parts = grids, rows, list[Part]()
         self.outcome, self.weight = rows.outcome, rows.weight
         if rows.weight is not None:
             self.weight = rows.weight * (rows.effective_rows / rows.total)
+        self.case_weight = rows.per_case(np.ones(len(rows)) if self.weight is None else self.weight)
+        if rows.sampling:  # the variance has each outcome's weight in it once
+            self.case_weight = self.case_weight * rows.sampling.change
         self._move_to(start.log_odds)
         mean = partial(np.average, weights=self.variance + 1e-300)
         inner = start.own[np.abs(start.own) < 27] if rows.scale == "probability" else start.own
@@ -136,20 +139,24 @@ class Additive:
                 break
 
     def _trust(self, change: Array, is_slope: bool) -> float:
-        """The share of the evidence for a change that is left, once groups are allowed for."""
-        if (group := self.group) is None:
-            return 1.0
+        """The share of the evidence for a change that is left, given the groups and weights."""
         gap, variance = self.values(is_slope)
-        noise = change * np.sqrt(weighted(variance, self.weight))
-        sums = np.bincount(group, noise)
-        excess = max(dot(sums, sums) / (dot(noise, noise) + 1e-300) - 1, 0)
-        return 1 / (1 + on.dependence(gap, group) * excess)
+        information = variance * change**2
+        noise = np.sqrt(information * self.case_weight)
+        spread = dot(noise, noise)
+        if self.rows.sampling:
+            spread = max(spread, self.rows.case_squares(gap * change))
+        if (group := self.rows.group) is not None:
+            count = self.rows.count
+            sums = np.bincount(group, noise if count is None else noise * np.sqrt(count))
+            spread += on.dependence(gap, group) * max(dot(sums, sums) - spread, 0)
+        return min(1, information.sum() / (spread + 1e-300))
 
     def accepts(self, part: Part, cost: float) -> bool:
         """Add it, if Laplace's approximation to its evidence is over the cost."""
         tables = self.tables(part)
         promised, part.prior = part.shape.best_prior(*part.shape.pulls(*tables))
-        if promised > cost and self.group is not None:
+        if promised > cost and not (self.rows.group is None and self.rows.equal_cases):
             table = part.shape.table(part.shape.step(part.coefficients, part.prior, *tables))
             table = table - np.vdot(table, tables[1]) / tables[1].sum()
             part.trust = self._trust(table.ravel()[part.cells], part.is_slope)

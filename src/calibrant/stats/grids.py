@@ -25,7 +25,7 @@ MOST_VALUES = 128  # of a column that a pair keeps apart
 ALONE = FINE[3::4]
 IN_PAIRS = np.array([1 / 30, *np.arange(1, 10) / 10, 29 / 30])
 """The shares of the rows at which a range may end, until it is sharpened."""
-SECOND_END = 4.0  # what a range must gain in log-likelihood from having two ends, and not one
+ONE_MORE = 4.0  # what a second condition, or a range's second end, must gain in log-likelihood
 
 
 class Condition(NamedTuple):
@@ -237,7 +237,10 @@ def strength(gap: Array, variance: Array, jump: float = 1.0) -> Array:
 def sharpened(
     segment: Segment, grids: Sequence[Grid], gap: Array, variance: Array, sign: float
 ) -> Segment:
-    """With its ranges' ends moved to where the rows' gaps, in this direction, stand out most."""
+    """With its ranges' ends moved to where the rows' gaps, in this direction, stand out most.
+
+    A condition that then adds little is dropped.
+    """
     conditions, totals = list(segment), (gap.sum(), variance.sum())
     for turn in list(range(len(segment))) * len(segment):
         place, first, end = conditions[turn]
@@ -253,13 +256,17 @@ def sharpened(
             if not moves_first:
                 runs = Runs(np.full(last - first, first), np.arange(first, last) + 1)
             merit = sign * strength(*contrast(runs.sums(tables[0]), runs.sums(tables[1]), totals))
-            best = np.argmax(merit - SECOND_END * ((runs.first > 0) & (runs.end < last)))
+            best = np.argmax(merit - ONE_MORE * ((runs.first > 0) & (runs.end < last)))
             first, end = int(runs.first[best]), int(runs.end[best])
         conditions[turn] = Condition(place, first, end)
-    kept = tuple(
-        c for c in conditions if grids[c.grid].alone.shares[c.first : c.end].sum() < 1 - 1e-9
-    )
-    return kept or segment
+
+    def merit_of(some: Segment) -> float:
+        rows = rows_in(some, grids)
+        own = sign * strength(*contrast(gap[rows].sum(), variance[rows].sum(), totals))
+        return float(own) - ONE_MORE * len(some)
+
+    shorter = combinations(conditions, len(conditions) - 1) if conditions[1:] else ()
+    return max([*shorter, tuple(conditions)], key=merit_of)
 
 
 def smaller_side(segment: Segment, grids: Sequence[Grid]) -> Segment:

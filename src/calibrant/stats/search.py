@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,6 +63,27 @@ class _Gaps:
         variance = rows.per_case(np.square(noise))
         return cls(rows, chance, gap, noise, variance, heaviest, on.dependence(gap, rows.group))
 
+    @cached_property
+    def jump(self) -> float:
+        """What a typical case weighs."""
+        return dot(self.variance, self.heaviest) / (self.variance.sum() + 1e-300) or 1.0
+
+    def _missed(self, inside: Array, weight: Array, sign: float) -> float:
+        """The step of the heavy cases that could make up a gap by their absence, if any could."""
+        rows = self.rows
+        if rows.equal_cases or (not rows.sampling and np.ptp(rows.outcome[inside])):
+            return 0.0
+        says, each = (
+            np.average(self.chance[inside], weights=weight),
+            rows.per_case(rows.weight_or_ones),
+        )
+        negative, positive = (
+            each[own].max(initial=0) for own in (rows.outcome < 1, rows.outcome > 0)
+        )
+        if sampling := rows.sampling:
+            negative, positive = sampling.heaviest_negative, sampling.heaviest_positive
+        return float(max(negative * says * (sign <= 0), positive * (1 - says) * (sign >= 0)))
+
     def log_p(self, inside: Array, side: Array | None, sign: float, *, apart: bool) -> float:
         """Of so large a gap in these rows, with this sign. `apart` sets it against the others'."""
         gaps = weighted(self.gap[inside], part(side, inside))
@@ -74,7 +95,7 @@ class _Gaps:
         if (size := sign * gap) <= 0 or rest <= 0:
             return 0.0
         variance, by_spread = alone, -math.inf
-        if self.rows.group is not None or self.rows.sampling:
+        if self.rows.group is not None or not self.rows.equal_cases:
             weight = (
                 self.heaviest[inside]
                 if self.rows.count is None
@@ -83,6 +104,9 @@ class _Gaps:
             units = _Units.of(self.rows, inside, gaps, self.noise[inside], weight)
             variance += self.dependence * max(units.together - alone, 0)
             jump += self.dependence * max(units.largest - jump, 0)
+            variance = max(
+                variance, size * self._missed(inside, weight, 0 if side is not None else sign)
+            )
             error = math.sqrt(max(units.spread, variance) * rest) or 1e-300
             by_spread = math.log(2 * stdtr(max(units.number - 1, 0.1), -size / error) + 1e-300)
         variance = variance * rest + 1e-12 * jump**2
@@ -161,11 +185,12 @@ def _after_one_map(rows: Predictions, weight: Array) -> Array:
 
 
 def _is_large(
-    rows: Predictions, inside: Array, side: Array | None, tolerance: float | None
+    whole: _Gaps, inside: Array, side: Array | None, sign: float, tolerance: float | None
 ) -> bool:
-    own = rows.take(inside)
-    gap = own.mean(weighted(own.probability - own.outcome, part(side, inside)))
-    return bool(abs(gap) > (tolerance or default_tolerance(own.mean(own.probability))))
+    weight = whole.rows.weight_or_ones[inside]
+    gap = weighted(whole.gap[inside], part(side, inside)).sum() / weight.sum()
+    says = dot(whole.chance[inside], weight) / weight.sum()
+    return bool(sign * gap > (tolerance or default_tolerance(says)))
 
 
 def _repeats(new: Found, old: Found, grids: Sequence[Grid]) -> bool:
@@ -205,21 +230,23 @@ def search(
     chance, weight = rows.probability, rows.weight_or_ones.copy()
     middle = _middle(rows)
     side, found = np.where(chance > middle, 1.0, -1.0), list[Found]()
+    given = whole = _Gaps.of(rows, chance, rows.weight_or_ones)
     for _ in range(MOST_ROUNDS):
-        given = _Gaps.of(rows, chance, weight)
         mapped = _Gaps.of(rows, _after_one_map(rows, weight), weight)
         values = [mapped.variance, mapped.gap, mapped.gap * side]
-        jump = dot(mapped.variance, mapped.heaviest) / mapped.variance.sum()
-        each = on.for_each_plane(partial(_leads, grids, values, needed, jump), planes, len(rows))
+        each = on.for_each_plane(
+            partial(_leads, grids, values, needed, mapped.jump), planes, len(rows)
+        )
         planes = [plane for plane, leads in zip(planes, each, strict=True) if leads]
         leads = sorted((lead for leads in each for lead in leads), reverse=True)
-        if (worst := _worst(leads, grids, given, mapped, side, tolerance)) is None:
+        if (worst := _worst(leads, grids, (whole, given, mapped), side, tolerance)) is None:
             break
         if not any(_repeats(worst, earlier, grids) for earlier in found):
             found.append(worst)
         weight[worst.rows] = 0
         if len(found) == MOST_SEGMENTS or not weight.any():
             break
+        given = _Gaps.of(rows, chance, weight)
     return Search(found, middle)
 
 
@@ -237,18 +264,23 @@ def _middle(rows: Predictions) -> float:
 def _worst(
     leads: list[_Lead],
     grids: Sequence[Grid],
-    given: _Gaps,
-    mapped: _Gaps,
+    gaps: tuple[_Gaps, _Gaps, _Gaps],
     side: Array,
     tolerance: float | None,
 ) -> Found | None:
-    """The lead with the most proof to spare, in full tests, with its ranges sharpened."""
+    """The lead with the most proof to spare, in full tests, with its ranges sharpened.
+
+    `gaps` are of all the rows, of those not yet set aside, and of those after one map.
+    """
+    whole, given, mapped = gaps
 
     def spare(lead: _Lead, segment: Segment) -> float:
-        inside, signs = on.rows_in(segment, grids), side if lead.by_side else None
-        inside = inside[given.heaviest[inside] > 0]
-        if not (len(inside) and _is_large(given.rows, inside, signs, tolerance)):
-            return -math.inf
+        named, signs = on.rows_in(segment, grids), side if lead.by_side else None
+        inside = named[given.heaviest[named] > 0]
+        # A worse segment's rows may cancel its gap, and then its rule would name nothing wrong.
+        for rows in [inside, named] if len(inside) < len(named) else [inside]:
+            if not (len(rows) and _is_large(whole, rows, signs, lead.sign, tolerance)):
+                return -math.inf
         log_p = max(
             given.log_p(inside, signs, lead.sign, apart=False),
             mapped.log_p(inside, signs, lead.sign, apart=True),
@@ -264,6 +296,8 @@ def _worst(
     if best is None:
         return None
     gap = weighted(mapped.gap, side if best.by_side else None)
-    sharp = on.sharpened(best.segment, grids, gap, mapped.variance, best.sign)
+    sharp = on.sharpened(
+        best.segment, grids, gap / mapped.jump, mapped.variance / mapped.jump**2, best.sign
+    )
     segment = sharp if spare(best, sharp) > 0 else best.segment
     return Found(segment, on.rows_in(segment, grids), best.by_side, best.sign, most)

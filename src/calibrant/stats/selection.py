@@ -139,7 +139,7 @@ def choose(
     faulty = found is not None and found.mendable
     predictions, folds, _ = predictions.dealt(FOLDS, seed)
     if not np.bincount(folds, minlength=FOLDS).all():
-        units = "rows" if predictions.group is None else "groups (for COCO files, images)"
+        units = "rows" if predictions.group is None else "groups, such as images"
         raise InputError(
             f"Cross-validation needs at least {FOLDS} {units}, not {len(np.unique(folds))}."
         )

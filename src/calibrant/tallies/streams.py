@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from calibrant import limits
 from calibrant.calibrators import Calibrator
@@ -91,18 +92,30 @@ def _bands(stream: Stream, names: list[str]) -> dict[str, Axis]:
     attributes = [attribute_in(stream.tables.first, name) for name in names]
     if bands := stream.meaning.bands:
         require_numbers(attributes)
-    if not (names := [each.name for each in attributes if may_be_banded(each, bands)]):
+    attributes = [
+        each for each in attributes if may_be_banded(each, bands) or _has_points(stream, each)
+    ]
+    if not (names := [each.name for each in attributes]):
         return {}
     work = partial(_some_numbers, names, 1 + stream.tables.size.rows // 1_000_000)
     some = one_pass(stream.tables, work, _stacked, "Finding the ranges of", stream.origin.scheduler)
     axes = (
-        band_axis(Attribute(name, values), bands) for name, values in zip(names, some, strict=True)
+        band_axis(Attribute(each.name, values, are_days=each.kind == "time"), bands)
+        for each, values in zip(attributes, some, strict=True)
     )
     return {axis.column: axis for axis in axes if axis}
 
 
+def _has_points(stream: Stream, attribute: Attribute) -> bool:
+    """Whole numbers with decimal points may give way to fractions in later blocks."""
+    written = stream.tables.first.single(attribute.name).head(1_000).cast(pl.String)
+    return attribute.kind == "number" and bool(written.str.contains("[.,]").any())
+
+
 def _some_numbers(names: list[str], step: int, table: Table, numbers: object) -> Array:
-    return np.stack([table.numbers(name)[::step] for name in names], dtype=np.float64)
+    if not table.frame.height:
+        return np.zeros((len(names), 0))
+    return np.stack([attribute_in(table, name).numbers()[::step] for name in names])
 
 
 def _stacked(parts: Iterable[Array]) -> Array:

@@ -48,8 +48,8 @@ def page(found: AuditResult) -> Page:
         is_only_overall = found.verdict in FAULTS and not found.faulty_periods
         lead[:1] = [together, over_time] if is_only_overall else [over_time, together]
     if found.segments.width:
-        columns, has_fault = found.dataset.attribute_names("search"), found.verdict in FAULTS
-        sentences = segments.lead(found.segments, columns, has_fault=has_fault)
+        has_fault = found.verdict in FAULTS
+        sentences = segments.lead(found.segments, found.searched, has_fault=has_fault)
         if found.segments.height and not has_fault and not over_time:
             lead[:1] = [*sentences, f"All rows together: {found.finding}"]
         else:

@@ -87,6 +87,7 @@ class AuditResult(AnalysisResult):
     notes: list[str]
     periods: pl.DataFrame = hidden()
     segments: pl.DataFrame = hidden()
+    searched: list[str] = hidden()
     questions: Questions | None = hidden()
     steps: Steps = hidden()
     mendable: bool = hidden()
@@ -174,15 +175,15 @@ def _share_of_each(dataset: Dataset, options: Audit) -> float:
     return options.share(dataset) / (len(known) + bool(dataset.attribute_names("search")))
 
 
-def _segments(dataset: Dataset, options: Audit) -> tuple[pl.DataFrame, list[str]]:
-    """And notes on what was searched."""
+def _segments(dataset: Dataset, options: Audit) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """And the columns that could be searched, and notes."""
     if not dataset.attribute_names("search"):
-        return pl.DataFrame(), []
+        return pl.DataFrame(), [], []
     share = SEGMENTS * _share_of_each(dataset, options)
     rows, sampled = error.sample_of(dataset, "The segments, and their numbers of rows, are from")
     grids, notes = grids_of(rows.attributes("search").values(), rows.predictions.count)
     found = segments_of(rows.predictions, grids, options.tolerance, share)
-    return found, [*notes, *sampled]
+    return found, [grid.axis.column for grid in grids], [*notes, *sampled]
 
 
 def _parts(
@@ -238,7 +239,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         classes = classes.rename({"slice": "class"})
     questions, sampled = _questions(dataset, (ranked, rows), bins)
     del rows, apart
-    segments, searched = _segments(dataset, options)
+    segments, searched, of_search = _segments(dataset, options)
 
     figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
     informative = is_informative(ranked, options.seed)
@@ -257,7 +258,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         *dataset.notes,
         *explain_gaps(predictions, figures.metrics),
     ]
-    notes += [*explain_intervals(figures.metrics, figures.intervals), *searched]
+    notes += [*explain_intervals(figures.metrics, figures.intervals), *of_search]
     notes += [*error.note(dataset, bins, binning), *sampled, *wording.shared_alarms(share)]
     return AuditResult(
         rows=predictions.cases,
@@ -276,6 +277,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         classes=classes,
         periods=periods,
         segments=segments,
+        searched=searched,
         notes=notes,
         questions=questions,
         steps=figures.steps,

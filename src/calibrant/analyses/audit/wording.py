@@ -16,6 +16,10 @@ from calibrant.stats.ranges import Place
 from calibrant.stats.slices import count_faulty
 from calibrant.stats.verdict import FAULTS
 
+ANSWER_TOLD = (
+    "If a rule has a column that is known only after the outcome, search again without it."
+)
+
 
 def digits(*rates: float) -> int:
     """Enough decimals to show how far each rate is from 0 and 1, and the first two apart."""
@@ -221,6 +225,8 @@ def next_step(
         caution = f"Do not read the scores as probabilities in a {faulty_part} that has a fault."
         mend = " One calibrator that also reads those columns may mend it." if can_mend else ""
         average = "That holds only on average. " if verdict == "calibrated" else ""
+        if faulty_part == "segment":
+            return f"{average}{ANSWER_TOLD} Otherwise, d{caution[1:]}{mend}"
         return f"{average}{caution}{mend}"
     if found and verdict == "inconclusive":
         if found.whole.tolerance[0]:

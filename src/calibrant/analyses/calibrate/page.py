@@ -38,14 +38,17 @@ def page(found: CalibrateResult) -> Page:
                 figures_frame(shown, {"before": found.before, "after": found.after}),
             ),
             Table(
-                "What the columns change",
+                "What the columns add to the log-odds",
                 terms_table(found.calibrator),
-                "The least and the most that each adds to the level or the slope of the log-odds.",
+                "The least and the most that each term adds. A slope's is for each standard "
+                "deviation of the score's log-odds.",
             ),
             Table(
                 slices_title(origin.columns.by),
-                found.slices.drop("too_few", strict=False),
-                "The verdicts are after the calibrator. Noise inflates a small slice's ECE.",
+                found.slices.drop("too_few", strict=False).rename(
+                    {"verdict": "verdict_after"}, strict=False
+                ),
+                "Noise inflates a small slice's ECE.",
             ),
             Table(
                 "Methods tried",

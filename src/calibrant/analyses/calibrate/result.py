@@ -283,6 +283,8 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     fall = gain.get("log_loss"), intervals.get("log_loss")
     finding = wording.effect(method, old, new, *fall, for_a_fault=faulty and test is None)
     finding += wording.columns_read(calibrator, of_columns) + wording.moved_ends(overall)
+    if "bias" in overall.parameters:
+        finding += wording.absent_classes(dataset, selection.applied(overall, fitting))
     sides = {"before": before, "after": after}
     slices, segments = parts.left_wrong(scored, source, attributes, sides, bins)
     wrong = (
@@ -298,7 +300,9 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     if not informative:
         finding += " " + why_uninformative(auroc_interval(ranked, area_under_roc(ties_of(ranked))))
     effects = decisions(sides, cutoffs, top, folds=folds)
-    notes += wording.notes(overall, costs, of_cells=bool(scored.tallied))
+    notes += wording.notes(
+        overall, costs, of_cells=bool(scored.tallied), reads_columns=bool(calibrator.inputs_)
+    )
     for side, metrics in zip(sides, (old, new), strict=True):
         notes += [f"{side}: {note}" for note in explain_gaps(sides[side], metrics)]
     notes += [f"{line['method']}: {line['note']}" for line in candidates.to_dicts() if line["note"]]

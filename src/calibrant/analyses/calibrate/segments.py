@@ -61,16 +61,30 @@ def mend(overall: Calibrator, dataset: Dataset, seed: int, held_out: Predictions
         grids += grids_of(start.with_class({}).values(), rows.count)[0]
     mender, plain = Mender(grids), replace(rows, outcome=mapped.outcome, classes=None)
     calibrator = mender.fit(overall, plain, start)
+    if isinstance(calibrator, Segments):
+        calibrator.categories_ = dataset.origin.categories
+        if rows.classes:
+            calibrator.keeps_order_ = _is_better_in_order(calibrator, rows, offered)
+        if held_out is not None:
+            change = mender.held_out(plain, start, folds) - start.log_odds
+            own = _start(rows, held_out)
+            if own.classes is not None and start.classes is not None:
+                change *= own.classes.argmax(1) == start.classes.argmax(1)
+            moved = rows.rescored(*own.moved_to(own.log_odds + change, calibrator.keeps_order_))
+            if rows.mean(selection.losses(moved) - selection.losses(held_out)) < 0:
+                held_out = moved
+            else:
+                calibrator = overall
     calibrator.unused_ = [name for name in offered if name not in calibrator.inputs_]
-    if not isinstance(calibrator, Segments):
-        return Mended(calibrator, held_out, notes)
-    calibrator.categories_ = dataset.origin.categories
-    if held_out is None:
-        return Mended(calibrator, None, notes)
-    change, own = mender.held_out(plain, start, folds) - start.log_odds, _start(rows, held_out)
-    if own.classes is not None and start.classes is not None:
-        change *= own.classes.argmax(1) == start.classes.argmax(1)
-    return Mended(calibrator, rows.rescored(*own.moved_to(own.log_odds + change)), notes)
+    return Mended(calibrator, held_out, notes)
+
+
+def _is_better_in_order(calibrator: Segments, rows: Predictions, attributes: Attributes) -> bool:
+    losses = []
+    for keeps_order in (False, True):
+        calibrator.keeps_order_ = keeps_order
+        losses.append(rows.mean(selection.losses(selection.applied(calibrator, rows, attributes))))
+    return losses[1] <= losses[0] + 1e-6
 
 
 def terms_table(calibrator: Calibrator) -> pl.DataFrame:
@@ -121,7 +135,7 @@ def left_wrong(
     if not dataset.attribute_names():
         return pl.DataFrame(), pl.DataFrame()
     after, segments = sides["after"], pl.DataFrame()
-    searched = dataset.attribute_names("search", *([] if dataset.has("slice") else ["by"]))
+    searched = dataset.attribute_names("search", "inputs")
     share = 1 / 2 if searched and dataset.has("slice") else 1
     with suppress(InputError):  # no column divides these rows
         grids = grids_of([attributes[name] for name in searched], after.count)[0]

@@ -5,7 +5,10 @@ import polars as pl
 
 from calibrant.calibrators import Calibrator, Segments
 from calibrant.calibrators.ends import BinaryEnds
+from calibrant.data.dataset import Dataset
+from calibrant.data.predictions import Predictions
 from calibrant.errors import count, listing, shorten
+from calibrant.numerics.arrays import as_probability
 from calibrant.stats.intervals import Interval
 from calibrant.stats.slices import count_faulty
 
@@ -45,7 +48,8 @@ def columns_read(calibrator: Calibrator, gain: float | None) -> str:
     if gain is not None:
         return (
             f" It reads {listing(calibrator.inputs_, 8)} too, and so "
-            f"{'gains' if gain >= 0 else 'loses'} {abs(gain):.2g} beside one map for all rows."
+            f"{'gains' if gain >= 0 else 'loses'} {abs(gain):.2g} against one map for all rows. "
+            "That holds only if what it reads is known when a prediction is made."
         )
     if unused := calibrator.unused_:
         return f" Reading {listing(unused, 8)} would add nothing beyond noise."
@@ -59,6 +63,21 @@ def in_parts(slices: pl.DataFrame, segments: pl.DataFrame) -> str:
     if faulty := count_faulty(slices):
         return f'It is in {count(faulty, "slice")}, and worst in "{shorten(slices["slice"][0])}".'
     return ""
+
+
+def absent_classes(dataset: Dataset, after: Predictions) -> str:
+    """`after` are the dataset's rows, calibrated."""
+    rows, names = dataset.predictions, dataset.class_names
+    if not (rows.classes and names and rows.truth.ndim == 1) or rows.scale == "raw":
+        return ""
+    old, new = (as_probability(side.given, side.scale).sum(0) for side in (rows, after))
+    absent = (np.bincount(rows.truth, minlength=len(names)) == 0) & (new < old / 3)
+    if not absent.any():
+        return ""
+    return (
+        f" No row has the class {listing(np.array(names)[absent], 5)}, so the calibrator nearly "
+        "rules it out. If it does occur, fit on rows that have it, or use the method temperature."
+    )
 
 
 def _ends(calibrator: Calibrator) -> list[tuple[int, float, bool]]:
@@ -77,13 +96,15 @@ def moved_ends(calibrator: Calibrator) -> str:
     )
 
 
-def notes(calibrator: Calibrator, costs: dict[str, float], *, of_cells: bool) -> list[str]:
+def notes(
+    calibrator: Calibrator, costs: dict[str, float], *, of_cells: bool, reads_columns: bool
+) -> list[str]:
     found = []
     if not calibrator.converged_:
         found.append(
             "The fit did not converge: the score separates these rows completely. Use more rows."
         )
-    if calibrator.method == "isotonic" and np.isfinite(costs["auroc_change"]):
+    if calibrator.method == "isotonic" and not reads_columns and np.isfinite(costs["auroc_change"]):
         scores = "cells of scores" if of_cells else "distinct scores"
         found.append(
             f"Isotonic steps tie rows: {costs['distinct_before']:,} {scores} become "

@@ -194,7 +194,7 @@ def _by_slice(
     numbers = {"threshold": pl.Float64, "largest_unit": pl.Float64}
     table = pl.DataFrame(lines, schema_overrides=numbers).fill_nan(None)
     if dataset.missed is not None and dataset.attribute_names("by") != ["class"]:
-        table = table.drop("recall")  # a missed object is in no such slice
+        table = table.drop("recall", "cost", strict=False)  # a missed object is in no such slice
     together = _figures((pooled[0], pooled[1]), totals, dataset, options).row(0, named=True)
     return table, together | {"finding": wording.of_slices(table, together, dataset, options)}
 

@@ -92,7 +92,7 @@ def of_slices(
         said = (
             f"Each slice's own cheapest cutoff costs {at['cost']:.4g} a prediction on these rows."
         )
-        said += " A small slice's is mostly noise, so new rows may cost more."
+        said += " In a small slice the cutoff is mostly noise, so new rows may cost more."
     else:
         name = "precision" if options.precision else "recall"
         said = (
@@ -104,7 +104,7 @@ def of_slices(
         keep = "everything" if options.recall else "nothing"
         have = "has" if lacking == 1 else "have"
         said += f" {lacking:,} of {total} {have} none: keep {keep} there.{why}"
-    kept = f"That keeps {_percent(at['kept'])} of the predictions."
+    kept = f"In all, the cutoffs keep {_percent(at['kept'])} of the predictions."
     if "set_size" in at:
         kept = f"A set then has {at['set_size']:.3g} classes on average."
     return f"{said} {kept}{_others(at, 'precision', 'recall')}"
