@@ -141,8 +141,7 @@ class Additive:
     def _trust(self, change: Array, is_slope: bool) -> float:
         """The share of the evidence for a change that is left, given the groups and weights."""
         gap, variance = self.values(is_slope)
-        information = variance * change**2
-        noise = np.sqrt(information * self.case_weight)
+        noise = change * np.sqrt(variance * self.case_weight)
         spread = dot(noise, noise)
         if self.rows.sampling:
             spread = max(spread, self.rows.case_squares(gap * change))
@@ -150,7 +149,7 @@ class Additive:
             count = self.rows.count
             sums = np.bincount(group, noise if count is None else noise * np.sqrt(count))
             spread += on.dependence(gap, group) * max(dot(sums, sums) - spread, 0)
-        return min(1, information.sum() / (spread + 1e-300))
+        return min(1, dot(variance, change**2) / (spread + 1e-300))
 
     def accepts(self, part: Part, cost: float) -> bool:
         """Add it, if Laplace's approximation to its evidence is over the cost."""
