@@ -122,8 +122,8 @@ class Mender:
     def held_out(self, rows: Predictions, start: Start, folds: Array) -> Array:
         """Each row's log-odds, from a fit on the other folds. Call `fit` first.
 
-        For speed, a fold tries only the planes that had a term on all the rows. It pays as much for
-        each as if it had tried them all.
+        For speed, a fold makes one pass, over the planes that had a term on all the rows. It pays
+        as much for each as if it had tried them all.
         """
         log_odds, axes = start.log_odds.copy(), [grid.axis for grid in self.grids]
 
@@ -132,7 +132,8 @@ class Mender:
             fit = Additive(
                 rows.take(kept), start.take(kept), [grid.take(kept) for grid in self.grids]
             )
-            self._add_all(fit, self.used)
+            self._add_terms(fit, self.used)
+            fit.settle()
             terms = [part.term(range(len(axes))) for part in fit.parts]
             cells = [grid.cells[held] for grid in self.grids]
             log_odds[held] = changed(start.take(held), cells, axes, terms, fit.line, fit.scaling)
