@@ -36,7 +36,7 @@ def _both(
     """Our predictions and MCGrad's; the times of our fit, our whole analysis, and its fit."""
     from mcgrad.methods import MCGrad
 
-    from calibrant.analyses.calibrate.result import fitted_on
+    from calibrant.analyses.calibrate.fitting import fitted_on
 
     def read() -> Any:
         return calibrant.read(fit, score="p", label="y", search=[*words, *numbers], **options)

@@ -4,14 +4,14 @@ import os
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import polars as pl
 
-from calibrant import calibrators, limits
+from calibrant import calibrators
 from calibrant.analyses import reading
+from calibrant.analyses.arguments import PARTS, dataset_of, divided, names_columns
 from calibrant.analyses.audit import Audit
 from calibrant.analyses.calibrate import Calibrate
 from calibrant.analyses.compare import Compare
@@ -19,11 +19,9 @@ from calibrant.analyses.threshold import Threshold
 from calibrant.data import roles
 from calibrant.data.columns import Columns, Question, column_options
 from calibrant.data.dataset import Dataset
-from calibrant.data.options import as_typed, check_bounds, options_of
+from calibrant.data.options import as_typed, options_of
 from calibrant.errors import InputError
-from calibrant.formats.attributes import given_in_python
 from calibrant.formats.rescore import rescore
-from calibrant.formats.stream import Stream
 from calibrant.numerics.scales import Binning, Scale
 from calibrant.tallies.tally import Tally
 
@@ -42,7 +40,6 @@ Values: TypeAlias = "ArrayLike"
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 Several: TypeAlias = "Values | Mapping[str, Values] | pl.DataFrame | pd.DataFrame"
 """One such column, or a frame or a dict of them. With a dataset, also the names of its source's."""
-PARTS = ("by", "search", "bands")
 
 
 def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dataset:
@@ -82,70 +79,6 @@ read.__doc__ = (read.__doc__ or "").rstrip() + "".join(
     )
     for e in options_of(Columns)
 )
-
-
-def _dataset(
-    y_true: "Dataset | Tally | Values", y_prob: "Values | None", **options: Any
-) -> Dataset:
-    """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
-    if isinstance(y_true, Tally):
-        y_true, unasked = y_true.dataset(), ("probability", None)
-        given = options | {"y_prob": y_prob}
-        if stray := [
-            k for k, v in given.items() if not (isinstance(v, str | None) and v in unasked)
-        ]:
-            raise InputError(f"{stray[0]} goes with arrays. A tally has what it was given.")
-    parts = {name: options.pop(name, None) for name in PARTS}
-    if not isinstance(y_true, Dataset):
-        if y_prob is None:
-            raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
-        classes = options.pop("classes", None)
-        names = () if classes is None else [str(name) for name in classes]
-        counts = options.pop("counts", None)
-        rows = roles.from_labels(y_true, y_prob, columns=names, **options)
-        return _divided(rows, **parts).counted(counts)
-    if options.pop("scale", None) not in ("probability", None, y_true.scale):
-        raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
-    given = {k: v for k, v in (options | {"y_prob": y_prob}).items() if v is not None}
-    renamed = {"groups": "group", "weights": "weight", "counts": "count", "id": "id"}
-    named: dict[str, Any] = {
-        renamed[k]: v for k, v in given.items() if k in renamed and isinstance(v, str)
-    }
-    if stray := [name for name in given if renamed.get(name) not in named]:
-        raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
-    named |= {
-        role: as_typed(parts.pop(role)) for role in ("by", "search") if _names(parts[role], y_true)
-    }
-    if parts.get("by") is None and parts["bands"] is not None:
-        named["bands"] = parts.pop("bands")
-    if named:
-        origin = y_true.origin
-        check_bounds(columns := replace(origin.columns, **named))
-        y_true = reading.read(origin.source, columns, origin.scheduler, None, origin.calibrator)
-    return _divided(y_true, **parts)
-
-
-def _names(given: Any, dataset: Dataset) -> bool:
-    """Whether this names columns, and is not a value for each row."""
-    if not isinstance(given, list | tuple) or len(given) > limits.SEARCHED:
-        return isinstance(given, str)
-    are_words = all(isinstance(name, str) for name in given)
-    return are_words and (isinstance(dataset, Stream) or len(given) != len(dataset))
-
-
-def _divided(
-    rows: Dataset, by: Any = None, search: Any = None, bands: int | None = None
-) -> Dataset:
-    """With the slices and the columns to search that were given as values."""
-    check_bounds(Columns(bands=bands))
-    if bands and by is None:
-        raise InputError("bands needs by, which gives the numbers to cut.")
-    for role, given in (("by", by), ("search", search)):
-        if given is not None:
-            rows = given_in_python(
-                rows.in_memory() if isinstance(rows, Stream) else rows, role, given, bands
-            )
-    return rows
 
 
 def audit(
@@ -213,7 +146,7 @@ def audit(
         "classes": classes,
     }
     meaning |= {"by": by, "bands": bands, "search": search}
-    rows = _dataset(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
+    rows = dataset_of(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
     options = Audit(bins=bins, binning=binning, tolerance=tolerance, repeats=repeats, seed=seed)
     return cast("AuditResult", options.run(rows))
 
@@ -249,7 +182,7 @@ def audit_errors(
     """
     sampling: dict[str, Any] = {"scale": scale, "groups": groups, "weights": weights}
     rows = roles.from_errors(error, y_prob, within, visible=visible, present=present, **sampling)
-    rows = _divided(rows, **{name: options.pop(name, None) for name in PARTS})
+    rows = divided(rows, **{name: options.pop(name, None) for name in PARTS})
     return audit(rows.counted(counts), **options)
 
 
@@ -286,7 +219,7 @@ def audit_intervals(
     """
     bounds = {"mean": mean, "std": std, "lower": lower, "upper": upper}
     rows = roles.from_intervals(y_true, bounds, level, groups=groups, weights=weights)
-    rows = _divided(rows, by, bands=bands).counted(counts)
+    rows = divided(rows, by, bands=bands).counted(counts)
     return cast("CoverageResult", Audit(tolerance=tolerance, seed=seed).run(rows))
 
 
@@ -348,21 +281,21 @@ def calibrate(
     theirs: dict[str, Any] = {"groups": test_groups, "weights": test_weights, "counts": test_counts}
     ours |= {"by": by, "search": search}
     theirs |= {"by": test_by, "search": test_search}
-    datasets = [_dataset(y_true, y_prob, bands=bands, **ours, **meaning)]
+    datasets = [dataset_of(y_true, y_prob, bands=bands, **ours, **meaning)]
     lacking = [name for name, values in theirs.items() if values is None]
     if test is None and len(lacking) < len(theirs):
         raise InputError(f"test_{next(n for n in theirs if n not in lacking)} goes with test.")
     if bands:
         theirs["bands"] = bands
     if isinstance(test, Dataset | Tally):  # a column that the call names is meant for both datasets
-        theirs |= {name: ours[name] for name in lacking if _names(ours[name], datasets[0])}
-        datasets.append(_dataset(test, None, **theirs))
+        theirs |= {name: ours[name] for name in lacking if names_columns(ours[name], datasets[0])}
+        datasets.append(dataset_of(test, None, **theirs))
     elif test is not None:
         for name in lacking:
             if ours[name] is not None:
                 raise InputError(f"The fitting rows have {name}, so pass test_{name} too.")
         meaning |= {"question": datasets[0].question, "scale": datasets[0].scale}
-        datasets.append(_dataset(test[0], test[1], **theirs, **meaning))
+        datasets.append(dataset_of(test[0], test[1], **theirs, **meaning))
     options = Calibrate(method=method, bins=bins, cutoff=tuple(cutoffs), top=top, seed=seed)
     return options.run(*datasets)
 
@@ -453,7 +386,7 @@ def threshold(
     meaning: dict[str, Any] = {"scale": scale, "positive": positive, "classes": classes}
     meaning |= {"by": by, "bands": bands}
     return options.run(
-        _dataset(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
+        dataset_of(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
     )
 
 
@@ -498,10 +431,10 @@ def compare(
     options |= {"groups": groups, "weights": weights, "counts": counts}
     whole = [isinstance(side, Dataset | Tally) for side in (y_true, a)]
     if all(whole):
-        sides = [_dataset(side, b, id=id, y_true_b=y_true_b, **options) for side in (y_true, a)]
+        sides = [dataset_of(side, b, id=id, y_true_b=y_true_b, **options) for side in (y_true, a)]
     elif any(whole) or b is None or id:
         raise InputError("Give y_true and two models' scores, or two datasets and perhaps an id.")
     else:
         second = y_true if y_true_b is None else y_true_b
-        sides = [_dataset(y_true, cast(Values, a), **options), _dataset(second, b, **options)]
+        sides = [dataset_of(y_true, cast(Values, a), **options), dataset_of(second, b, **options)]
     return Compare(cutoff=tuple(cutoffs), bins=bins, seed=seed).run(*sides)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
-from calibrant.analyses.calibrate.result import fitted_on
+from calibrant.analyses.calibrate.fitting import fitted_on
 from calibrant.data import checks, roles
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError

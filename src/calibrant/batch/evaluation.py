@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from calibrant import progress
+from calibrant.analyses.calibrate.fitting import fitted_on
 from calibrant.analyses.calibrate.overlap import refuse_overlap
-from calibrant.analyses.calibrate.result import fitted_on
 from calibrant.analyses.logged import add_predictions
 from calibrant.batch import CALIBRATED
 from calibrant.batch.plan import Item

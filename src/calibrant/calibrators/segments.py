@@ -18,6 +18,15 @@ PREDICTED = "(predicted class)"
 """With a score for each class, the top one's number is an attribute too."""
 
 
+def entries(starts: Sequence[Array], cells: Sequence[Array], axes: Sequence[Axis]) -> Array:
+    """Each row's place in a flattened table, whose entries begin at these cells of each axis."""
+    found: Any = 0
+    for own, cell, axis in zip(starts, cells, axes, strict=True):
+        entry = np.searchsorted(own, np.arange(axis.size), side="right") - 1
+        found = found * len(own) + entry[cell]
+    return found
+
+
 @dataclass(frozen=True)
 class Term:
     """A table of changes to the log-odds, over the cells of one to three axes."""
@@ -30,14 +39,6 @@ class Term:
     """Whether the change is multiplied by the score's `Start.tilt`."""
     about: str
     """Its rule, or its columns, in words."""
-
-    def places(self, cells: Sequence[Array], axes: Sequence[Axis]) -> Array:
-        """Each row's place in the flattened table."""
-        found: Any = 0
-        for axis, starts in zip(self.axes, self.starts, strict=True):
-            entry = np.searchsorted(starts, np.arange(axes[axis].size), side="right") - 1
-            found = found * len(starts) + entry[cells[axis]]
-        return found
 
     @classmethod
     def from_dict(cls, document: dict[str, Any], axes: Sequence[Axis]) -> Self:
@@ -129,8 +130,10 @@ def changed(
     log_odds = line[0] + line[1] * tilt + line[2] * start.log_odds
     is_known = np.zeros(len(tilt), dtype=bool)
     for term in terms:
-        knows = np.all([cells[axis] >= 0 for axis in term.axes], axis=0)
-        change = term.table.ravel()[term.places(cells, axes)] * knows
+        own = [cells[axis] for axis in term.axes]
+        knows = np.all([cell >= 0 for cell in own], axis=0)
+        places = entries(term.starts, own, [axes[axis] for axis in term.axes])
+        change = term.table.ravel()[places] * knows
         log_odds += change * tilt if term.is_slope else change
         is_known |= knows
     return np.where(is_known, log_odds, start.log_odds)

@@ -18,8 +18,6 @@ from calibrant.errors import InputError
 from calibrant.numerics.arrays import Array
 
 Kind = Literal["text", "number", "time"]
-UNNAMED = "by"
-"""The name of an attribute that came as a bare array."""
 CODE = re.compile(r"[-+]?(0\d+|\d{16,})")  # 007, or an id too long for a float
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 DAY = 86_400
@@ -141,13 +139,13 @@ def columns_of(table: Any) -> dict[str, Any]:
     return dict(zip(names, listed, strict=True))
 
 
-def named_columns(given: Any) -> dict[str, Any]:
+def named_columns(given: Any, otherwise: str) -> dict[str, Any]:
     """A frame's or a dict's columns, or one column under the name that it has, if any."""
     if columns := columns_of(given):
         return columns
     if np.ndim(given) != 1:
         raise InputError("Give one value for each row, or a frame or a dict of named columns.")
-    return {str(getattr(given, "name", None) or UNNAMED): given}
+    return {str(getattr(given, "name", None) or otherwise): given}
 
 
 def taken(attributes: Attributes, rows: Array | slice) -> dict[str, Attribute]:

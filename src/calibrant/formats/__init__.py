@@ -14,6 +14,7 @@ from calibrant.formats import coco
 from calibrant.formats.arrays import Npy
 from calibrant.formats.base import Wanted
 from calibrant.formats.calibrated import calibrated
+from calibrant.formats.coco_attributes import ATTRIBUTES
 from calibrant.formats.frames import FRAME, open_frame
 from calibrant.formats.interpret import interpret
 from calibrant.formats.join import join, wanted_of_each
@@ -145,5 +146,5 @@ def unknown_later(dataset: Dataset) -> list[str]:
     """Those of its slices' columns that a calibrator could not be given when it is used."""
     names = dataset.attribute_names("by")
     if dataset.origin.format == coco.NAME:
-        return [name for name in names if name not in coco.ATTRIBUTES]
+        return [name for name in names if name not in ATTRIBUTES]
     return [name for name in names if name in dataset.attribute_roles["answers"]]

@@ -133,7 +133,7 @@ def given_in_python(rows: Dataset, role: str, given: Any, bands: int | None = No
         raise InputError(f"With arrays, {role} takes the values, and not a column's name.")
     if rows.tallied:
         raise InputError(f"A tally has no rows for {role}. Pass by= to each of its updates.")
-    columns = {name: _series(name, values) for name, values in named_columns(given).items()}
+    columns = {name: _series(name, values) for name, values in named_columns(given, role).items()}
     lengths = {f'column "{name}"': series for name, series in columns.items()}
     checks.same_length(score=range(rows.source_rows or len(rows)), **lengths)
     table = Table.of("The arrays", pl.DataFrame(columns))

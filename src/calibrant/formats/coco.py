@@ -17,6 +17,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.keys import numbered
 from calibrant.errors import InputError, check_between, count
 from calibrant.files import write_text
+from calibrant.formats.coco_attributes import ATTRIBUTES, boxes_of, inputs_for, legend_of, measures
 from calibrant.formats.coco_files import Records, keypoint_count, read_results, read_truth
 from calibrant.formats.coco_matching import Matches, Objects, match
 from calibrant.formats.interpret import interpret
@@ -27,12 +28,9 @@ from calibrant.numerics.arrays import Array
 
 NAME = "coco"
 OPTIONS = ("match", "overlap", "soft", "sigmas", "max_detections")
-ATTRIBUTES = ("class", "keypoint", "size", "area", "width", "height", "x", "y")
-"""What a result says of itself, and so what a search or a calibrator may go by."""
 PERSON_SIGMAS = (
     np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
 )
-UNSEEN = "(not in the annotations)"
 BODY_SHARE = 0.53  # of a box, where annotations give no area, as in CrowdPose
 HALF_SIMILARITY = math.sqrt(2 * math.log(2))  # the error, in OKS sigmas, at which similarity is 0.5
 
@@ -81,39 +79,6 @@ def read(source: Source, columns: Columns) -> Dataset:
     return replace(rows.with_columns(*extra), objects=objects, notes=(*notes, *rows.notes))
 
 
-def _boxes(results: Records, points: Array | None) -> Array:
-    """A pose's box is the one around its keypoints."""
-    if points is not None:
-        return np.hstack([points[:, :, :2].min(1), np.ptp(points[:, :, :2], axis=1)])
-    box = results.numbers("bbox", 4)
-    if len(negative := np.flatnonzero((box[:, 2:] < 0).any(1))):
-        fault = '"bbox" is x, y, width, height, and no size is negative'
-        raise results.refuse(int(negative[0]), fault)
-    return box
-
-
-def _measures(box: Array) -> dict[str, Any]:
-    """In pixels, since results do not give their images' sizes. The place is the box's centre."""
-    left, top, width, height = box.T
-    sizes = pl.Series(["small", "medium", "large"])
-    return {
-        "size": sizes.gather(np.digitize(width * height, [32**2, 96**2])),
-        "area": width * height,
-        "width": width,
-        "height": height,
-        "x": left + width / 2,
-        "y": top + height / 2,
-    }
-
-
-def _legend(categories: Records, keypoints: int) -> list[dict[str, Any]]:
-    return [
-        {"id": c["id"], "name": str(c.get("name", c["id"]))}
-        | ({"keypoints": _keypoint_names(c, keypoints)} if keypoints else {})
-        for c in categories.items
-    ]
-
-
 class _Matched(NamedTuple):
     table: Table
     meaning: Columns
@@ -152,12 +117,12 @@ def _matched(source: Source, columns: Columns) -> _Matched:
         points, true_points = (
             r.numbers("keypoints", len(sigmas), 3) for r in (results, annotations)
         )
-    box = _boxes(results, points)
+    box = boxes_of(results, points)
     found, score = Objects(scenes(results), box, points), results.numbers(field)
     truth = Objects(scenes(annotations), true_box, true_points)
     matches = match(found, score, truth, area, crowd, sigmas, columns.overlap, most)
 
-    legend = _legend(categories, 0 if sigmas is None else len(sigmas))
+    legend = legend_of(categories, 0 if sigmas is None else len(sigmas))
     names = pl.Series([c["name"] for c in legend])
     image_ids = pl.Series([str(i) for i in images.ids("id")])
 
@@ -169,7 +134,7 @@ def _matched(source: Source, columns: Columns) -> _Matched:
         {
             "result": np.arange(len(score)) + 1,
             **places(found.scene),
-            **_measures(box),
+            **measures(box),
             field: score,
             "right": matches.truth >= 0,
             "overlap": matches.overlap,
@@ -230,16 +195,6 @@ def _matched(source: Source, columns: Columns) -> _Matched:
     return _Matched(table, meaning, notes, objects, missed, legend)
 
 
-def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:
-    names = category.get("keypoints")
-    return [
-        str(n)
-        for n in (
-            names if isinstance(names, list) and len(names) == keypoints else range(keypoints)
-        )
-    ]
-
-
 def _keypoint_rows(
     poses: pl.DataFrame,
     rows: Array,
@@ -262,26 +217,6 @@ def _keypoint_rows(
     )
 
 
-def _inputs(calibrator: Calibrator, results: Records, width: int) -> dict[str, Any]:
-    """What the calibrator reads, for each of `width` scores of each result."""
-    needed, found = set(calibrator.inputs_), dict[str, Any]()
-    if needed & {"class", "keypoint"}:
-        known = {category["id"]: category for category in calibrator.categories_}
-        own = [known.get(number, {"name": UNSEEN}) for number in results.ids("category_id")]
-        found["class"] = np.repeat([category["name"] for category in own], width)
-        if "keypoint" in needed:
-            names = (category.get("keypoints", ()) for category in own)
-            found["keypoint"] = np.ravel(
-                [n if len(n) == width else [UNSEEN] * width for n in names]
-            )
-    if needed - {"class", "keypoint"}:
-        are_poses = any("keypoints" in category for category in calibrator.categories_)
-        points = results.numbers("keypoints", keypoint_count(results), 3) if are_poses else None
-        measures = _measures(_boxes(results, points))
-        found |= {name: np.repeat(np.asarray(values), width) for name, values in measures.items()}
-    return found
-
-
 def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.DataFrame:
     """Replace each result's score, or its keypoints' confidences, and keep all else."""
     if out and out.suffix.lower() != ".json":
@@ -296,7 +231,7 @@ def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.Data
         scores = values = results.numbers(key)
     where = Locator(lambda row: f"{source.name}, result {row // width + 1:,}", {"score": key})
     checked = checks.scores(scores.ravel(), calibrator.scale, where)
-    fitted = calibrator.predict(checked, _inputs(calibrator, results, width))
+    fitted = calibrator.predict(checked, inputs_for(calibrator, results, width))
     scores[...] = fitted.reshape(scores.shape)
     changed = values.reshape(len(values), -1) if key == "keypoints" else values
     if out:

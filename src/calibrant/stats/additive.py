@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from calibrant.calibrators.segments import Start, Term
+from calibrant.calibrators.segments import Start, Term, entries
 from calibrant.data.predictions import Predictions
 from calibrant.errors import shorten
-from calibrant.numerics.arrays import Array, dot, sigmoid, weighted
+from calibrant.numerics.arrays import CLIP, Array, dot, sigmoid, weighted
+from calibrant.numerics.scales import Scale
 from calibrant.stats import grids as on
 from calibrant.stats.grids import Grid, Plane, Segment
 from calibrant.stats.shapes import Basis, Shape
@@ -52,6 +52,15 @@ class Proposal(NamedTuple):
     sign: float = 0.0
 
 
+def _scaling(own: Array, weight: Array, scale: Scale) -> Array:
+    """The arguments of `Start.tilt`. Scores of exactly 0 and 1 lie beyond its ends."""
+    inner = own[np.abs(own) < -0.98 * math.log(CLIP)] if scale == "probability" else own
+    low, high = (inner.min(), inner.max()) if len(inner) else (0.0, 0.0)
+    centre = np.average(own.clip(low, high), weights=weight)
+    spread = np.average((own.clip(low, high) - centre) ** 2, weights=weight) ** 0.5
+    return np.array([centre, spread + 1e-9 * abs(centre) or 1, low, high])
+
+
 class Additive:
     """The rows, and their log-odds so far. With several classes, outcomes are the top one's."""
 
@@ -64,13 +73,7 @@ class Additive:
         if rows.sampling:  # the variance has each outcome's weight in it once
             self.case_weight = self.case_weight * rows.sampling.change
         self._move_to(start.log_odds)
-        mean = partial(np.average, weights=self.variance + 1e-300)
-        inner = start.own[np.abs(start.own) < 27] if rows.scale == "probability" else start.own
-        low, high = (inner.min(), inner.max()) if len(inner) else (0.0, 0.0)
-        centre = mean(own := start.own.clip(low, high))
-        self.scaling = np.array(
-            [centre, mean((own - centre) ** 2) ** 0.5 + 1e-9 * abs(centre) or 1, low, high]
-        )
+        self.scaling = _scaling(start.own, self.variance + 1e-300, rows.scale)
         self.tilt = start.tilt(*self.scaling)
         self.lines = np.stack([np.ones(len(rows)), self.tilt, start.log_odds])
         self.line = np.array([0.0, 0.0, 1.0])
@@ -124,10 +127,8 @@ class Additive:
         table = part.shape.table(step)
         level = np.vdot(table, variance) / variance.sum()
         length = min(1, LONGEST_STEP / (np.abs(table - level)[variance > 0].max() + 1e-300))
-        part.coefficients, part.level = (
-            part.coefficients + length * step,
-            part.level + length * level,
-        )
+        part.coefficients = part.coefficients + length * step
+        part.level += length * level
         self._move_to(self.log_odds + self.change(part, length * (table - level)))
         return float(np.vdot((table - level) ** 2, variance) / 2)
 
@@ -184,8 +185,9 @@ class Additive:
             segment = self._narrowed(form, proposal.is_slope, proposal.sign)
             places, about = tuple(c.grid for c in segment), on.rule_of(segment, self.grids)
             form = Shape(tuple(Basis.of_condition(c, self.grids[c.grid].axis) for c in segment))
-            term = Term(places, tuple(basis.starts for basis in form.bases), np.zeros(0), False, "")
-            cells = term.places([g.cells for g in self.grids], [g.axis for g in self.grids])
+            own = [self.grids[place] for place in places]
+            starts = [basis.starts for basis in form.bases]
+            cells = entries(starts, [grid.cells for grid in own], [grid.axis for grid in own])
         zeros = np.zeros([len(basis.variances) for basis in form.bases])
         return Part(places, form, proposal.is_slope, about, cells, zeros + 1, zeros)
 
@@ -194,10 +196,8 @@ class Additive:
         values = self.values(is_slope)
         segment = on.sharpened(segment, self.grids, *values, sign)
         rows, totals = on.rows_in(segment, self.grids), [each.sum() for each in values]
-        inside, values = (
-            [grid.take(rows) for grid in self.grids],
-            (values[0][rows], values[1][rows]),
-        )
+        inside = [grid.take(rows) for grid in self.grids]
+        values = values[0][rows], values[1][rows]
         others = [
             Plane((place,), (grid.alone,))
             for place, grid in enumerate(self.grids)

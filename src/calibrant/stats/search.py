@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, stdtr
 
 from calibrant.calibrators import Beta
 from calibrant.data.predictions import Predictions
@@ -15,7 +13,8 @@ from calibrant.numerics.arrays import Array, dot, part, weighted
 from calibrant.numerics.binning import quantiles
 from calibrant.stats import grids as on
 from calibrant.stats.cells import ALPHA
-from calibrant.stats.grids import Grid, Plane, Segment
+from calibrant.stats.gaps import Gaps
+from calibrant.stats.grids import Condition, Grid, Plane, Segment
 from calibrant.stats.verdict import default_tolerance
 
 MOST_SEGMENTS, MOST_ROUNDS = 5, 8
@@ -38,105 +37,6 @@ class Search(NamedTuple):
     found: list[Found]
     middle: float
     """Scores above this are high."""
-
-
-@dataclass(frozen=True)
-class _Gaps:
-    """Each row's weighted gap from some probabilities, and its noise if those are right."""
-
-    rows: Predictions
-    chance: Array
-    gap: Array
-    noise: Array
-    variance: Array
-    heaviest: Array
-    """The most that a case of each row could weigh."""
-    dependence: float
-
-    @classmethod
-    def of(cls, rows: Predictions, chance: Array, weight: Array) -> Self:
-        gap, noise = weight * (chance - rows.outcome), weight * np.sqrt(chance * (1 - chance))
-        heaviest = rows.per_case(weight)
-        if sampling := rows.sampling:
-            noise *= np.sqrt(sampling.change)
-            heaviest = heaviest * sampling.change.clip(1)
-        variance = rows.per_case(np.square(noise))
-        return cls(rows, chance, gap, noise, variance, heaviest, on.dependence(gap, rows.group))
-
-    @cached_property
-    def jump(self) -> float:
-        """What a typical case weighs."""
-        return dot(self.variance, self.heaviest) / (self.variance.sum() + 1e-300) or 1.0
-
-    def _missed(self, inside: Array, weight: Array, sign: float) -> float:
-        """The step of the heavy cases that could make up a gap by their absence, if any could."""
-        rows = self.rows
-        if rows.equal_cases or (not rows.sampling and np.ptp(rows.outcome[inside])):
-            return 0.0
-        says, each = (
-            np.average(self.chance[inside], weights=weight),
-            rows.per_case(rows.weight_or_ones),
-        )
-        negative, positive = (
-            each[own].max(initial=0) for own in (rows.outcome < 1, rows.outcome > 0)
-        )
-        if sampling := rows.sampling:
-            negative, positive = sampling.heaviest_negative, sampling.heaviest_positive
-        return float(max(negative * says * (sign <= 0), positive * (1 - says) * (sign >= 0)))
-
-    def log_p(self, inside: Array, side: Array | None, sign: float, *, apart: bool) -> float:
-        """Of so large a gap in these rows, with this sign. `apart` sets it against the others'."""
-        gaps = weighted(self.gap[inside], part(side, inside))
-        gap, alone, jump = gaps.sum(), self.variance[inside].sum(), self.heaviest[inside].max()
-        rest = 1.0
-        if apart:
-            rest -= alone / self.variance.sum()
-            gap -= (1 - rest) * weighted(self.gap, side).sum()
-        if (size := sign * gap) <= 0 or rest <= 0:
-            return 0.0
-        variance, by_spread = alone, -math.inf
-        if self.rows.group is not None or not self.rows.equal_cases:
-            weight = (
-                self.heaviest[inside]
-                if self.rows.count is None
-                else self.rows.weight_or_ones[inside]
-            )
-            units = _Units.of(self.rows, inside, gaps, self.noise[inside], weight)
-            variance += self.dependence * max(units.together - alone, 0)
-            jump += self.dependence * max(units.largest - jump, 0)
-            variance = max(
-                variance, size * self._missed(inside, weight, 0 if side is not None else sign)
-            )
-            error = math.sqrt(max(units.spread, variance) * rest) or 1e-300
-            by_spread = math.log(2 * stdtr(max(units.number - 1, 0.1), -size / error) + 1e-300)
-        variance = variance * rest + 1e-12 * jump**2
-        excess = size * jump / variance
-        exponent = variance / jump**2 * ((1 + excess) * math.log1p(excess) - excess)  # Bennett's
-        return max(math.log(2) + float(log_ndtr(-math.sqrt(2 * max(exponent, 0)))), by_spread)
-
-
-class _Units(NamedTuple):
-    """A segment's independent units: its groups, or else its cases."""
-
-    number: float
-    largest: float
-    together: float
-    """The variance of its gap if each unit's rows err as one."""
-    spread: float
-    """That variance, as the units' own gaps show it."""
-
-    @classmethod
-    def of(cls, rows: Predictions, inside: Array, gaps: Array, noise: Array, weight: Array) -> Self:
-        repeats = np.ones(len(inside)) if rows.count is None else rows.count[inside]
-        if rows.group is not None:
-            gaps, noise, weight = (
-                np.bincount(rows.group[inside], v) for v in (gaps, noise, weight)
-            )
-            repeats = np.ones(len(weight))
-        around_mean = gaps - weight * (gaps.sum() / weight.sum())
-        number = weight.sum() ** 2 / dot(weight, weight / repeats)
-        spread = dot(around_mean, around_mean / repeats) * number / max(number - 1, 1e-3)
-        return cls(number, (weight / repeats).max(), dot(noise, noise / repeats), spread)
 
 
 class _Lead(NamedTuple):
@@ -169,7 +69,7 @@ def _leads(
         bar = needed[len(plane.places)] - math.log(share)
         for sign in (1, -1):
             best = int(np.argmax(sign * merit))
-            most = 1.3 * sign * merit.flat[best] + 3 - bar
+            most = 1.3 * sign * merit.flat[best] + 3 - bar  # the full test can show a little more
             found.append(_Lead(most, bar, plane.segment(best), by_side, sign))
     return [lead for lead in found if lead.most > 0]
 
@@ -185,7 +85,7 @@ def _after_one_map(rows: Predictions, weight: Array) -> Array:
 
 
 def _is_large(
-    whole: _Gaps, inside: Array, side: Array | None, sign: float, tolerance: float | None
+    whole: Gaps, inside: Array, side: Array | None, sign: float, tolerance: float | None
 ) -> bool:
     weight = whole.rows.weight_or_ones[inside]
     gap = weighted(whole.gap[inside], part(side, inside)).sum() / weight.sum()
@@ -195,23 +95,19 @@ def _is_large(
 
 def _repeats(new: Found, old: Found, grids: Sequence[Grid]) -> bool:
     """Whether it is the same fault, going on past the end of a range."""
-    places = [[condition.grid for condition in found.segment] for found in (new, old)]
-    if (new.by_side, new.sign) != (old.by_side, old.sign) or not set(places[0]) & set(places[1]):
+    if (new.by_side, new.sign) != (old.by_side, old.sign):
         return False
-    theirs = {condition.grid: condition for condition in old.segment}
-    if not (set(places[0]) <= set(places[1]) or set(places[1]) <= set(places[0])):
+    if [condition.grid for condition in new.segment] != [
+        condition.grid for condition in old.segment
+    ]:
         return False
-    return all(
-        mine == theirs[mine.grid]
-        or (
-            grids[mine.grid].axis.is_ordered
-            and max(mine.first, theirs[mine.grid].first) < grids[mine.grid].axis.size - 1
-            and mine.first <= theirs[mine.grid].end
-            and theirs[mine.grid].first <= mine.end
-        )
-        for mine in new.segment
-        if mine.grid in theirs
-    )
+
+    def touch(one: Condition, other: Condition) -> bool:
+        axis = grids[one.grid].axis
+        are_ranges = axis.is_ordered and max(one.first, other.first) < axis.size - 1
+        return one == other or (are_ranges and one.first <= other.end and other.first <= one.end)
+
+    return all(map(touch, new.segment, old.segment))
 
 
 def search(
@@ -230,9 +126,9 @@ def search(
     chance, weight = rows.probability, rows.weight_or_ones.copy()
     middle = _middle(rows)
     side, found = np.where(chance > middle, 1.0, -1.0), list[Found]()
-    given = whole = _Gaps.of(rows, chance, rows.weight_or_ones)
+    given = whole = Gaps.of(rows, chance, rows.weight_or_ones)
     for _ in range(MOST_ROUNDS):
-        mapped = _Gaps.of(rows, _after_one_map(rows, weight), weight)
+        mapped = Gaps.of(rows, _after_one_map(rows, weight), weight)
         values = [mapped.variance, mapped.gap, mapped.gap * side]
         each = on.for_each_plane(
             partial(_leads, grids, values, needed, mapped.jump), planes, len(rows)
@@ -246,7 +142,7 @@ def search(
         weight[worst.rows] = 0
         if len(found) == MOST_SEGMENTS or not weight.any():
             break
-        given = _Gaps.of(rows, chance, weight)
+        given = Gaps.of(rows, chance, weight)
     return Search(found, middle)
 
 
@@ -264,7 +160,7 @@ def _middle(rows: Predictions) -> float:
 def _worst(
     leads: list[_Lead],
     grids: Sequence[Grid],
-    gaps: tuple[_Gaps, _Gaps, _Gaps],
+    gaps: tuple[Gaps, Gaps, Gaps],
     side: Array,
     tolerance: float | None,
 ) -> Found | None:

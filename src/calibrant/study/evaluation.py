@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 from calibrant.analyses.audit import Audit
 from calibrant.analyses.audit.scores import AuditResult
-from calibrant.analyses.calibrate.result import chosen_for
+from calibrant.analyses.calibrate.fitting import chosen_for
 from calibrant.analyses.logged import of_network
 from calibrant.batch.scoring import Scores, score
 from calibrant.conf.loader import settings_of, spelled

@@ -10,10 +10,11 @@ import polars as pl
 from calibrant.analyses.audit.wording import count_hint, what_is_wrong, why_uninformative
 from calibrant.analyses.calibrate import Calibrate, wording
 from calibrant.analyses.calibrate import segments as parts
+from calibrant.analyses.calibrate.fitting import fit_and_score, refuse_one_outcome, usable
 from calibrant.analyses.calibrate.overlap import refuse_overlap
 from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.calibrators import Calibrator
-from calibrant.data.attributes import Attributes, taken
+from calibrant.data.attributes import Attributes
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions, Tallied
 from calibrant.errors import InputError, check_between
@@ -31,7 +32,6 @@ from calibrant.stats.informative import is_informative
 from calibrant.stats.intervals import Interval, around, auroc_interval
 from calibrant.stats.verdict import FAULTS
 from calibrant.tallies import error
-from calibrant.tallies.streams import tallied
 from calibrant.tracking.record import Record
 
 LOSSES: dict[str, Callable[[Predictions], Array]] = {
@@ -151,71 +151,17 @@ def gain_in(
     return gain, (low - noise / 2, high + noise)
 
 
-def _refuse_one_outcome(dataset: Dataset) -> None:
-    rows = dataset.predictions
-    truth = rows.truth if rows.weight is None else rows.truth[rows.weight > 0]
-    if (truth == truth[0]).all() and (truth[0] == truth[0].round()).all():
-        wanted = "other classes" if rows.classes else "both outcomes"
-        raise InputError(
-            f"Every row of {dataset.origin.name or 'the data'} has the same outcome, so any "
-            f"calibrator would be a constant. Fit on rows that include {wanted}."
-        )
-
-
-def _usable(dataset: Dataset, use: str) -> tuple[Dataset, list[str]]:
-    """And what to say of a tally. A map of several classes or columns gets a sample of rows."""
-    if dataset.question == "multiclass" or dataset.attribute_names():
-        return error.sample_of(dataset, use)
-    return dataset, error.note_on_cutoffs(dataset)
-
-
-def _fit(method: str, dataset: Dataset) -> Calibrator:
-    calibrator = selection.fit(method, dataset.predictions.finest)
-    calibrator.columns_, calibrator.format_ = list(dataset.score_columns), dataset.origin.format
-    return calibrator
-
-
-def fitted_on(
-    dataset: Dataset, method: str = "auto", seed: int = 0, *, with_columns: bool = False
-) -> Calibrator:
-    """The calibrator that `calibrate` gives, with no report. By default, of the score alone."""
-    dataset = dataset if with_columns else replace(dataset, attribute_roles={})
-    plan = Calibrate(seed=seed).plan(dataset)
-    dataset = _usable(tallied(dataset, plan), "")[0]
-    selection.methods_for(dataset.predictions, method)
-    _refuse_one_outcome(dataset)
-    overall = chosen_for(dataset, seed) if method == "auto" else _fit(method, dataset)
-    return (
-        parts.mend(overall, dataset, seed, None).calibrator
-        if dataset.attribute_names()
-        else overall
-    )
-
-
-def chosen_for(dataset: Dataset, seed: int = 0) -> Calibrator:
-    return _fit(selection.choose(dataset.predictions, seed=seed).method, dataset)
-
-
-def _with_candidate(
-    candidates: pl.DataFrame, method: str, rows: Predictions | None
-) -> pl.DataFrame:
-    """With the method that was chosen after all, and the loss of its held-out `rows`."""
-    loss = rows and rows.mean(selection.losses(rows))
-    lines = [line | {"chosen": False} for line in candidates.to_dicts()]
-    return pl.DataFrame([*lines, {"method": method, "log_loss": loss, "chosen": True, "note": ""}])
-
-
 def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) -> CalibrateResult:
     method, bins, top, seed = options.method, options.bins, options.top, options.seed
     cases, tally = dataset.predictions.cases, error.describe(dataset, bins)
-    dataset, of_tally = _usable(dataset, "The calibrator was fitted on")
+    dataset, of_tally = usable(dataset, "The calibrator was fitted on")
     fitting, test, cutoffs = dataset.predictions, None, options.cutoff
     notes = [*dataset.cautions, *dataset.notes, *of_tally]
     if held_out is not None:
         if (held_out.scale, held_out.question) != (dataset.scale, dataset.question):
             raise InputError("The test rows must have the fitting rows' scale and question.")
         tally = tally or error.describe(held_out, bins)
-        held_out, of_tally = _usable(held_out, "It was scored on")
+        held_out, of_tally = usable(held_out, "It was scored on")
         held_out = held_out.in_class_order(dataset.score_columns)
         test = held_out.predictions
         notes += [f"{held_out.origin.name or 'test'}: {n}" for n in (*held_out.notes, *of_tally)]
@@ -225,33 +171,14 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
     for cutoff in cutoffs:
         check_between(cutoff, 0, 1, "A cutoff on a probability")
     selection.methods_for(fitting, method)
-    _refuse_one_outcome(dataset)
+    refuse_one_outcome(dataset)
     if test is not None:
         refuse_overlap(fitting, test, "Give separate rows, or no test set, to cross-validate.")
-    calibrator = None if method == "auto" else _fit(method, dataset)
-    candidates, before, faulty = pl.DataFrame(), fitting, False
     ranked, rows = rank(fitting)
-    if calibrator is None or test is None:
-        choice = selection.choose(fitting, method, seed, ranking=(ranked, rows))
-        method, before, after, folds, candidates, faulty = choice
-    calibrator = calibrator or _fit(method, dataset)
-    overall, scored = calibrator, dataset if held_out is None else held_out
-    if dataset.attribute_names():
-        calibrator, mended, more = parts.mend(overall, dataset, seed, None if test else after)
-        notes, method = [*notes, *more], calibrator.method
-    source = slice(None) if test else fitting.dealt(selection.FOLDS, seed).source
-    attributes = taken(scored.attributes(), source)
-    if test is not None:
-        before, after = test, selection.applied(overall, test)
-        folds, mended = (
-            np.zeros(len(test), np.uint8),
-            selection.applied(calibrator, test, attributes),
-        )
-    of_columns = None
-    if calibrator is not overall and mended is not None:
-        of_columns = before.mean(selection.losses(after) - selection.losses(mended))
-        after = mended
-        candidates = _with_candidate(candidates, method, None if test else after)
+    fitted = fit_and_score(dataset, held_out, options, (ranked, rows))
+    calibrator, overall, before, after, folds, source, attributes, candidates = fitted[:8]
+    method, scored = calibrator.method, dataset if held_out is None else held_out
+    notes += fitted.notes
     if scored.tallied and (by_class := scored.tallied.views.get("classes")):
         by_class = by_class._replace(rows=selection.applied(calibrator, by_class.rows))
         after = replace(after, tallied=Tallied({"classes": by_class}))
@@ -281,8 +208,10 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
 
     informative = is_informative(ranked, seed)
     fall = gain.get("log_loss"), intervals.get("log_loss")
-    finding = wording.effect(method, old, new, *fall, for_a_fault=faulty and test is None)
-    finding += wording.columns_read(calibrator, of_columns) + wording.moved_ends(overall)
+    finding = wording.effect(method, old, new, *fall, for_a_fault=fitted.faulty and test is None)
+    finding += wording.columns_read(calibrator, fitted.gain_of_columns) + wording.moved_ends(
+        overall
+    )
     if "bias" in overall.parameters:
         finding += wording.absent_classes(dataset, selection.applied(overall, fitting))
     sides = {"before": before, "after": after}

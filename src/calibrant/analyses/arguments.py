@@ -1,0 +1,79 @@
+"""From the arguments of a public function to a dataset."""
+
+from dataclasses import replace
+from typing import Any
+
+from calibrant import limits
+from calibrant.analyses import reading
+from calibrant.data import roles
+from calibrant.data.columns import Columns
+from calibrant.data.dataset import Dataset
+from calibrant.data.options import as_typed, check_bounds
+from calibrant.errors import InputError
+from calibrant.formats.attributes import given_in_python
+from calibrant.formats.stream import Stream
+from calibrant.tallies.tally import Tally
+
+PARTS = ("by", "search", "bands")
+
+
+def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
+    """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
+    if isinstance(y_true, Tally):
+        y_true, unasked = y_true.dataset(), ("probability", None)
+        given = options | {"y_prob": y_prob}
+        if stray := [
+            k for k, v in given.items() if not (isinstance(v, str | None) and v in unasked)
+        ]:
+            raise InputError(f"{stray[0]} goes with arrays. A tally has what it was given.")
+    parts = {name: options.pop(name, None) for name in PARTS}
+    if not isinstance(y_true, Dataset):
+        if y_prob is None:
+            raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
+        classes = options.pop("classes", None)
+        names = () if classes is None else [str(name) for name in classes]
+        counts = options.pop("counts", None)
+        rows = roles.from_labels(y_true, y_prob, columns=names, **options)
+        return divided(rows, **parts).counted(counts)
+    if options.pop("scale", None) not in ("probability", None, y_true.scale):
+        raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
+    given = {k: v for k, v in (options | {"y_prob": y_prob}).items() if v is not None}
+    renamed = {"groups": "group", "weights": "weight", "counts": "count", "id": "id"}
+    named: dict[str, Any] = {
+        renamed[k]: v for k, v in given.items() if k in renamed and isinstance(v, str)
+    }
+    if stray := [name for name in given if renamed.get(name) not in named]:
+        raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
+    named |= {
+        role: as_typed(parts.pop(role))
+        for role in ("by", "search")
+        if names_columns(parts[role], y_true)
+    }
+    if parts.get("by") is None and parts["bands"] is not None:
+        named["bands"] = parts.pop("bands")
+    if named:
+        origin = y_true.origin
+        check_bounds(columns := replace(origin.columns, **named))
+        y_true = reading.read(origin.source, columns, origin.scheduler, None, origin.calibrator)
+    return divided(y_true, **parts)
+
+
+def names_columns(given: Any, dataset: Dataset) -> bool:
+    """Whether this names columns, and is not a value for each row."""
+    if not isinstance(given, list | tuple) or len(given) > limits.SEARCHED:
+        return isinstance(given, str)
+    are_words = all(isinstance(name, str) for name in given)
+    return are_words and (isinstance(dataset, Stream) or len(given) != len(dataset))
+
+
+def divided(rows: Dataset, by: Any = None, search: Any = None, bands: int | None = None) -> Dataset:
+    """With the slices and the columns to search that were given as values."""
+    check_bounds(Columns(bands=bands))
+    if bands and by is None:
+        raise InputError("bands needs by, which gives the numbers to cut.")
+    for role, given in (("by", by), ("search", search)):
+        if given is not None:
+            rows = given_in_python(
+                rows.in_memory() if isinstance(rows, Stream) else rows, role, given, bands
+            )
+    return rows
