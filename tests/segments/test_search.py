@@ -210,3 +210,11 @@ def test_heavy_rows_that_a_range_misses_by_chance_are_no_fault():
         assert not calibrant.audit(
             y[kept], p[kept], weights=one_in[kept], search=columns
         ).segments.height
+
+
+def test_a_word_among_numbers_is_named():
+    y, p = sample(2_000)
+    ages = ["unknown", *map(str, np.arange(1_999) % 60)]
+    assert any(
+        '"unknown" in it is not' in n for n in calibrant.audit(y, p, search={"age": ages}).notes
+    )

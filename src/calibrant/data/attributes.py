@@ -96,6 +96,15 @@ class Attribute:
         merge = len({_read(word, "number") for word in known}) < len(known)
         return "text" if are_codes or merge or not known else "number"
 
+    @property
+    def stray_word(self) -> str | None:
+        """One that keeps text from being numbers, if it is mostly many numbers."""
+        if self.kind != "text" or len(self.words or ()) < 20:
+            return None
+        some = map(word_for, (self.words or ())[:5_000])
+        odd = [word for word in some if _read(word, "number") is None]
+        return odd[0] if 0 < len(odd) < 0.7 * min(len(self.words or ()), 5_000) else None
+
     def numbers(self, kind: Kind | None = None) -> Array:
         """As the `kind` that a calibrator was fitted on, or as its own."""
         kind = kind or ("time" if self.kind == "time" else "number")

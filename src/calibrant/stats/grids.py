@@ -142,6 +142,8 @@ def grids_of(
     grids, notes = [], []
     for attribute in attributes:
         name = f'"{shorten(attribute.name)}"'
+        if word := attribute.stray_word:
+            notes.append(f'{name} has no ranges, since "{shorten(word)}" in it is not a number.')
         if (axis := Axis.of(attribute, count)) is None:
             notes.append(f"{name} was left out: like an id, it has too many different values.")
         elif np.count_nonzero((grid := Grid.of(axis, attribute, count)).alone.shares) < 2:
