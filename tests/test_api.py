@@ -100,7 +100,7 @@ def test_the_test_rows_take_groups_and_weights():
     [
         (lambda frame, rows: calibrant.read(frame, scroe="p"), 'Did you mean "score"'),
         (lambda frame, rows: calibrant.read([1, 2], score="p", label="y"), "path, or a polars"),
-        (lambda frame, rows: calibrant.read(frame, score="y", label="p", scale="log"), "one of"),
+        (lambda frame, rows: calibrant.read(frame, score="y", label="p", scale="logs"), "one of"),
         (lambda frame, rows: calibrant.audit(frame), "dataset from calibrant.read"),
         (lambda frame, rows: calibrant.audit(rows, scale="logit"), "its own scale"),
         (lambda frame, rows: calibrant.audit(rows, weights=[1, 2]), "goes with arrays"),

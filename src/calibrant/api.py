@@ -22,7 +22,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.options import as_typed, options_of
 from calibrant.errors import InputError
 from calibrant.formats.rescore import rescore
-from calibrant.numerics.scales import Binning, Scale
+from calibrant.numerics.scales import Binning, Scale, WrittenScale
 from calibrant.tallies.tally import Tally
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def audit(
     y_prob: "Values | None" = None,
     *,
     question: Question | None = None,
-    scale: Scale = "probability",
+    scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
     groups: "Values | None" = None,
@@ -114,7 +114,8 @@ def audit(
             columns name their classes: "cat" finds p_cat.
         question: "correct" if the score is confidence in a prediction, and `y_true` says whether
             that was right.
-        scale: "probability", "logit", or "raw" for any other number. Nothing is guessed.
+        scale: "probability", "logit", "log" for log-probabilities, or "raw" for any other number.
+            Nothing is guessed. Rows of scores may differ in length.
         positive: With one score a row, the label of the positive class.
         classes: With an array of scores, the class of each column, such as `model.classes_`.
         groups: Rows with the same value are not independent: one image, patient or season.
@@ -238,7 +239,7 @@ def calibrate(
     test_weights: "Values | None" = None,
     test_counts: "Values | None" = None,
     question: Question | None = None,
-    scale: Scale = "probability",
+    scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
     groups: "Values | None" = None,
@@ -294,7 +295,10 @@ def calibrate(
         for name in lacking:
             if ours[name] is not None:
                 raise InputError(f"The fitting rows have {name}, so pass test_{name} too.")
-        meaning |= {"question": datasets[0].question, "scale": datasets[0].scale}
+        meaning |= {
+            "question": datasets[0].question,
+            "scale": (datasets[0].written or datasets[0]).scale,
+        }
         datasets.append(dataset_of(test[0], test[1], **theirs, **meaning))
     options = Calibrate(method=method, bins=bins, cutoff=tuple(cutoffs), top=top, seed=seed)
     return options.run(*datasets)
@@ -355,7 +359,7 @@ def threshold(
     confidence: float = 0.95,
     by: "Several | None" = None,
     bands: int | None = None,
-    scale: Scale = "probability",
+    scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
     groups: "Values | None" = None,
@@ -398,7 +402,7 @@ def compare(
     y_true_b: "Values | None" = None,
     id: str | None = None,
     question: Question | None = None,
-    scale: Scale = "probability",
+    scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
     groups: "Values | None" = None,

@@ -14,7 +14,7 @@ Y, P = sample(400)
 @pytest.mark.parametrize(
     ("score", "advice", "offers_logit"),
     [
-        (np.log(P), "exponentials", False),
+        (np.log(P), "--scale log ", False),
         (100 * P, "divide them by 100", False),
         ((10 * P).round(), "divide them by 10", False),
         (1.1 * P, "raw", False),
@@ -22,7 +22,7 @@ Y, P = sample(400)
         (np.column_stack([P, P, P]), "one at a time", False),
         (np.column_stack([P, 1 - P]) / 2, "divide each row by its sum", False),
         (np.log(P / (1 - P)), "logits", True),
-        (np.log(np.column_stack([P, 1 - P])), "log-probabilities", True),
+        (np.log(np.column_stack([P, 1 - P])), "--scale log ", False),
     ],
 )
 def test_scores_that_are_no_probabilities(score, advice, offers_logit):

@@ -1,14 +1,17 @@
 """From the arguments of a public function to a dataset."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from calibrant import limits
 from calibrant.analyses import reading
 from calibrant.data import roles
+from calibrant.data.classes import column_names
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import as_typed, check_bounds
+from calibrant.data.written import Ragged, Written, maybe_ragged
 from calibrant.errors import InputError
 from calibrant.formats.attributes import given_in_python
 from calibrant.formats.stream import Stream
@@ -33,16 +36,21 @@ def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
         classes = options.pop("classes", None)
         names = () if classes is None else [str(name) for name in classes]
         counts = options.pop("counts", None)
-        rows = roles.from_labels(y_true, y_prob, columns=names, **options)
+        written, scores = Written(options.pop("scale", "probability")), maybe_ragged(y_prob)
+        if written.scale == "log" or isinstance(scores, Ragged):
+            options["columns"] = names or column_names(y_prob)
+            rows = roles.with_scores(partial(roles.from_labels, y_true, **options), scores, written)
+        else:
+            rows = roles.from_labels(y_true, y_prob, columns=names, scale=written.scale, **options)
         return divided(rows, **parts).counted(counts)
-    if options.pop("scale", None) not in ("probability", None, y_true.scale):
+    if options.pop("scale", None) not in ("probability", None, (y_true.written or y_true).scale):
         raise InputError("A dataset has its own scale. Pass scale to calibrant.read.")
-    given = {k: v for k, v in (options | {"y_prob": y_prob}).items() if v is not None}
+    asked = {k: v for k, v in (options | {"y_prob": y_prob}).items() if v is not None}
     renamed = {"groups": "group", "weights": "weight", "counts": "count", "id": "id"}
     named: dict[str, Any] = {
-        renamed[k]: v for k, v in given.items() if k in renamed and isinstance(v, str)
+        renamed[k]: v for k, v in asked.items() if k in renamed and isinstance(v, str)
     }
-    if stray := [name for name in given if renamed.get(name) not in named]:
+    if stray := [name for name in asked if renamed.get(name) not in named]:
         raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
     named |= {
         role: as_typed(parts.pop(role))

@@ -10,6 +10,7 @@ from calibrant.analyses.logged import read_run
 from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
+from calibrant.data.options import flag_of
 from calibrant.errors import InputError, listing
 from calibrant.files import MODEL_URI, RUN_URI
 from calibrant.formats.rescore import is_calibrated
@@ -75,14 +76,19 @@ def _for_calibrator(columns: Columns, calibrator: Calibrator) -> Columns:
     """A calibrator knows the scale and the columns of the scores that it takes."""
     if columns.has_intervals:
         raise InputError("--calibrator does not apply to intervals.")
-    if columns.scale not in ("probability", calibrator.scale):
+    written = calibrator.written
+    if columns.scale not in ("probability", written.scale):
         raise InputError(
-            f"The calibrator takes scores on the {calibrator.scale} scale, not {columns.scale}."
+            f"The calibrator takes scores on the {written.scale} scale, not {columns.scale}."
         )
+    for name in ("out_of", "normalise"):
+        if getattr(columns, name) and getattr(columns, name) != getattr(written, name):
+            raise InputError(f"The calibrator was not fitted with that {flag_of(name)}.")
     score = columns.score
     if score is None and not columns.is_coco:
         score = ",".join(calibrator.columns_) or None
-    return replace(columns, scale=calibrator.scale, score=score)
+    columns = replace(columns, scale=written.scale, score=score, out_of=written.out_of)
+    return replace(columns, normalise=written.normalise, ignore=columns.ignore or written.ignore)
 
 
 def read_settled(source: Any, settled: Settled, scheduler: str | None = None) -> Dataset:

@@ -16,9 +16,19 @@ from calibrant.data.classes import classes_of, column_names, column_order
 from calibrant.data.columns import Question
 from calibrant.data.labels import class_labels
 from calibrant.data.predictions import require_probability
+from calibrant.data.written import Written, maybe_ragged
 from calibrant.errors import FitError, InputError, check_choice, listing
 from calibrant.files import check_output, plain, to_json, write_text
-from calibrant.numerics.arrays import Array, as_logit, as_probability, dot, fill, logit, weighted
+from calibrant.numerics.arrays import (
+    NOT_OFFERED,
+    Array,
+    as_logit,
+    as_probability,
+    dot,
+    fill,
+    logit,
+    weighted,
+)
 from calibrant.numerics.scales import Scale
 
 FORMAT = "calibrant.calibrator"
@@ -43,6 +53,7 @@ class Calibrator(ABC):
     """The oldest format that holds it, so that a release which knows the method can load it."""
     binary: ClassVar[bool] = True
     multiclass: ClassVar[bool] = False
+    treats_classes_alike: ClassVar[bool] = False
     on_logits: ClassVar[bool] = True
     """Whether it fits the scores' logits, which probabilities of exactly 0 and 1 do not have."""
 
@@ -52,6 +63,8 @@ class Calibrator(ABC):
     columns_: list[str]
     format_: str  # the format of the file that it was fitted on, if any
     categories_: Sequence[dict[str, Any]] = ()  # the names of a COCO file's classes and keypoints
+    written_: Written | None = None  # if the scale does not say it all
+    has_choices_: bool = False  # whether rows had their own numbers of classes
     unused_: Sequence[str] = ()  # columns that the fit was offered, and that hold no score
     ends_: BinaryEnds | ClassEnds | None  # for exact zeros and ones, if the fit saw any
 
@@ -111,6 +124,9 @@ class Calibrator(ABC):
         self.question_ = "multiclass" if score.ndim == 2 else "positive"
         self.classes_ = score.shape[1] if score.ndim == 2 else None
         self.columns_, self.format_ = [], ""
+        self.has_choices_ = (
+            score.ndim == 2 and self.scale == "logit" and bool((score == NOT_OFFERED).any())
+        )
         return self
 
     def _fit_without_ends(self, score: Array, truth: Array, weight: Array | None) -> bool:
@@ -157,14 +173,29 @@ class Calibrator(ABC):
             scores = chosen if len(chosen) > 1 else chosen.popitem()[1]
         elif beside:
             raise InputError(f"There is no score among the columns {listing(beside)}.")
-        score = checks.scores(scores, self.scale)
-        if (score.shape[1] if score.ndim == 2 else None) != self.classes_:
+        return self.predict_checked(self.written.checked(maybe_ragged(scores)), attributes)
+
+    @property
+    def written(self) -> Written:
+        """How the scores that it takes are written."""
+        return self.written_ or Written(self.scale)
+
+    def predict_checked(self, score: Array, attributes: Attributes) -> Array:
+        """`predict`, for scores that `written` has read."""
+        for name, attribute in attributes.items():
+            checks.same_length(score=score, **{f'column "{name}"': attribute.values})
+        width = score.shape[1] if score.ndim == 2 else None
+        if width and self.classes_ and self.has_choices_:
+            if width < self.classes_:
+                more = [(0, 0), (0, self.classes_ - width)]
+                score = np.pad(score.astype(np.float64), more, constant_values=NOT_OFFERED)
+            if width <= self.classes_ or self.treats_classes_alike:
+                return self._predicted(score, attributes)[:, :width]
+        if width != self.classes_:
             raise InputError(
                 f"This calibrator was fitted on {self.classes_ or 1} score(s) a row, "
                 f"but these have the shape {score.shape}."
             )
-        for name, attribute in attributes.items():
-            checks.same_length(score=score, **{f'column "{name}"': attribute.values})
         return self._predicted(score, attributes)
 
     def _attributes(self, beside: dict[str, Any], by: Any) -> Attributes:
@@ -191,7 +222,7 @@ class Calibrator(ABC):
         """Checked scores after it: as logits where it gives them, since large ones round to 1."""
         if self.on_logits and score.ndim == 1:
             return self.log_odds(score), "logit"
-        return self.predict(score), "probability"
+        return self._map_all(score), "probability"
 
     def arrange(self, names: Sequence[str]) -> list[str]:
         """Which of a table's columns hold the scores, in the order that the fit had them."""
@@ -228,20 +259,26 @@ class Calibrator(ABC):
         return {name: plain(getattr(self, f"{name}_")) for name in self.shapes}
 
     def to_dict(self) -> dict[str, Any]:
-        parameters = self.parameters
-        return {
-            "format": FORMAT,
-            "version": self.version,
-            "method": self.method,
-            "question": self.question_,
-            "scale": self.scale,
-            "columns": self.columns_,
-            "coco": self.format_ == "coco",
-            "classes": self.classes_,
-            "converged": self.converged_,
-            "parameters": parameters,
-            "ends": self.ends_ and self.ends_._asdict(),
-        } | ({"unused": list(self.unused_)} if self.unused_ else {})
+        parameters, more = self.parameters, dict[str, Any]()
+        if self.written_ or self.has_choices_:
+            more = {"version": VERSION, "written": vars(self.written), "choices": self.has_choices_}
+        return (
+            {
+                "format": FORMAT,
+                "version": self.version,
+                "method": self.method,
+                "question": self.question_,
+                "scale": self.scale,
+                "columns": self.columns_,
+                "coco": self.format_ == "coco",
+                "classes": self.classes_,
+                "converged": self.converged_,
+                "parameters": parameters,
+                "ends": self.ends_ and self.ends_._asdict(),
+            }
+            | ({"unused": list(self.unused_)} if self.unused_ else {})
+            | more
+        )
 
     def save(self, path: Path | str) -> None:
         """Write the calibrator as JSON, for `calibrators.load` and `calibrant apply`."""
@@ -256,6 +293,13 @@ class Calibrator(ABC):
         self.question_, self.converged_ = document["question"], bool(document["converged"])
         self.classes_ = None if document["classes"] is None else int(document["classes"])
         self.columns_ = list(map(str, document["columns"]))
+        if "written" in document:
+            self.written_, self.has_choices_ = (
+                Written(**document["written"]),
+                bool(document["choices"]),
+            )
+            if self.written_.scale_of(several=bool(self.classes_)) != self.scale:
+                raise ValueError('its "written" is not valid')
         self.unused_ = list(map(str, document.get("unused", ())))
         self.format_ = "coco" if document["coco"] else ""
         for name, dimensions in cls.shapes.items():
@@ -305,7 +349,7 @@ class Identity(Calibrator):
 
     method = "none"
     shapes: ClassVar[dict[str, int]] = {}
-    multiclass = True
+    multiclass = treats_classes_alike = True
     on_logits = False
 
     def _fit(self, score: Array, truth: Array, weight: Array | None) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from calibrant.calibrators.base import Calibrator
+from calibrant.calibrators.ends import ABSENT
 from calibrant.data.attributes import Attribute, Attributes
 from calibrant.data.axes import Axis
 from calibrant.errors import InputError, shorten
@@ -93,13 +94,14 @@ class Start(NamedTuple):
         def moved(rows: slice) -> Array:
             logits, top = np.log(classes[rows].clip(1e-300)), classes[rows].argmax(1)
             logits -= logits.max(1, keepdims=True)
+            logits[classes[rows] == 0] = ABSENT
             is_top = np.arange(logits.shape[1]) == top[:, None]
             if keeps_order:
                 return softmax(logits * _power(logits, is_top, log_odds[rows]))
             others = softmax(np.where(is_top, -np.inf, logits)) * sigmoid(-log_odds[rows, None])
             return np.where(is_top, sigmoid(log_odds[rows, None]), others)
 
-        is_same = (log_odds == self.log_odds)[:, None]
+        is_same = ((log_odds == self.log_odds) | (np.count_nonzero(classes, axis=1) < 2))[:, None]
         return np.where(is_same, classes, fill(classes.shape, moved)), "probability"
 
 
@@ -169,7 +171,7 @@ class Segments(Calibrator):
         self = cls(overall.scale)
         self.overall_, self.axes_, self.terms_ = overall, axes, terms
         self.line_, self.tilt_, self.converged_, self.ends_ = line, tilt, overall.converged_, None
-        for name in ("question_", "classes_", "columns_", "format_"):
+        for name in ("question_", "classes_", "columns_", "format_", "written_", "has_choices_"):
             setattr(self, name, getattr(overall, name))
         return self
 
@@ -181,7 +183,7 @@ class Segments(Calibrator):
         raise InputError("To fit one, pass by= or search= to calibrant.calibrate.")
 
     def _map(self, score: Array) -> Array:
-        return self.overall_.predict(score)
+        return self.overall_.predict_checked(score, {})
 
     def rescored(self, score: Array, attributes: Attributes) -> tuple[Array, Scale]:
         start = Start.of(score, self.scale, *self.overall_.rescored(score, {}))

@@ -8,6 +8,7 @@ from calibrant.calibrators.base import Calibrator
 from calibrant.calibrators.ends import ABSENT
 from calibrant.errors import FitError
 from calibrant.numerics.arrays import (
+    NOT_OFFERED,
     Array,
     as_probability,
     at_label,
@@ -27,7 +28,7 @@ def _centred(logits: Array) -> tuple[Array, float]:
     centred = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64)
     sample = centred[:: max(1, len(centred) // 500)]
     below = sample[(sample < 0) & (sample > ABSENT / 2)]
-    below = below if below.size else sample[sample < 0]
+    below = below if below.size else sample[(sample < 0) & (sample != NOT_OFFERED)]
     size = float(-np.median(below)) if below.size else float(-centred.min()) or 1.0
     centred *= 1 / size
     return centred, size
@@ -62,7 +63,7 @@ class Temperature(Calibrator):
 
     method = "temperature"
     shapes: ClassVar[dict[str, int]] = {"temperature": 0}
-    multiclass = True
+    multiclass = treats_classes_alike = True
 
     def _fit(self, score: Array, truth: Array, weight: Array | None) -> bool:
         logits = self._logits(score)
@@ -72,7 +73,7 @@ class Temperature(Calibrator):
             centred, size = _centred(logits)
             fit = _fit_centred(centred, truth, weight)
         inverse = float(fit.coefficients[0]) / size
-        if inverse * max(logits.max(), -logits.min()) < 1e-9:
+        if inverse * max(logits.max(), -logits.min(where=logits != NOT_OFFERED, initial=0)) < 1e-9:
             raise FitError(
                 "No temperature fits: these scores favour the wrong answer as much as the right "
                 "one, so the loss keeps falling as the temperature grows."
@@ -113,7 +114,7 @@ class TemperatureBias(Calibrator):
         # A large bias can hide all that the scores tell, and leave no temperature that fits.
         start = max(float(plain.coefficients[0]), 0.3) if plain.converged else 1.0
         centred *= start
-        features = np.where(score == 0, 0, centred) if self.ends_ else centred
+        features = np.where(score == (0 if self.ends_ else NOT_OFFERED), 0, centred)
         fit = fit_scaling(centred, features, truth, weight, "bias")
         inverse = start * (1 + fit.shared)
         if ranks_backwards := inverse < LEAST_INVERSE:  # the best that is left is the base rates

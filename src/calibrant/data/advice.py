@@ -1,13 +1,13 @@
 """What to advise when scores that were given as probabilities are not. It follows the values."""
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calibrant.numerics.arrays import Array
 
-Option = Callable[[str, str], str]
-"""How the user would write an option and its value."""
+if TYPE_CHECKING:
+    from calibrant.data.checks import Locator
 
 LATE_LABELS = (
     "That is fair only if they are missing by chance: "
@@ -15,30 +15,47 @@ LATE_LABELS = (
 )
 
 
-def out_of_range(values: Array, option: Option) -> str:
-    logit, raw = option("scale", "logit"), option("scale", "raw")
+def _leave_out(value: float, where: "Locator") -> str:
+    return f"pass {where.option('ignore', f'{value:g}')}" if where.place else "leave those rows out"
+
+
+def out_of_range(values: Array, where: "Locator") -> str:
+    logit, raw, log = (where.option("scale", name) for name in ("logit", "raw", "log"))
     low, high = float(values.min()), float(values.max())
     if low >= 0 and high <= 2:
         return f"If these are heatmap peaks, or other scores that only rank, pass {raw}."
     if low >= 0:
-        top = next((top for top in (5, 10, 100) if high <= top), None)
-        divide = f"If they run from 0 to {top}, divide them by {top}. " if top else ""
-        percent = "Percentages can also keep their % sign. " if top == 100 else ""
-        return f"{divide}{percent}If they only rank, pass {raw}."
+        if (top := next((top for top in (5, 10, 100) if high <= top), None)) is None:
+            return f"If they only rank, pass {raw}."
+        mend = (
+            f"pass {where.option('out-of', str(top))}" if where.place else f"divide them by {top}"
+        )
+        return f"If they run from 0 to {top}, {mend}. If they only rank, pass {raw}."
     if 0 < high <= 1 and values[values < 0].max() == low:
-        return f"If {low:g} marks a missing score, leave those cells empty."
+        return f"If {low:g} marks a missing score, {_leave_out(low, where)}."
     if values.ndim == 2:
-        return f"If these are logits or log-probabilities, and one class is right, pass {logit}."
+        if high <= 0:
+            return f"If these are log-probabilities, and one class is right, pass {log}."
+        return f"If these are logits, and one class is right, pass {logit}."
     if high > 0:
         return f"If these are logits, pass {logit}. If they only rank, pass {raw}."
-    advice = "None is above 0. If they are log-probabilities, give their exponentials"
+    advice = f"None is above 0. If they are log-probabilities, pass {log}"
     if high > -0.5:  # the logits of a rare event would seldom come so near 0 without passing it
         return f"{advice}: they are not logits."
     return f"{advice}. Only if they are log-odds, pass {logit}."
 
 
-def wrong_sum(totals: Array) -> str:
+def odd_label(values: Array, highest: float, where: "Locator") -> str:
+    """If the labels outside their range are all one value that marks rows to skip."""
+    odd = values[(values < 0) | (values > highest)]
+    if not len(odd) or odd.min() < odd.max() or odd[0] not in (-100, 255):
+        return ""
+    return f"If {odd[0]:g} marks a row with no label, {_leave_out(odd[0], where)}."
+
+
+def wrong_sum(totals: Array, where: "Locator") -> str:
     advice = "If each column is its own yes-or-no question, audit one at a time."
     if np.max(totals) > 1 + 1e-3:
         return advice
-    return f"If exactly one of these classes is right, divide each row by its sum. {advice}"
+    mend = "pass --normalise" if where.place else "divide each row by its sum"
+    return f"If exactly one of these classes is right, {mend}. {advice}"

@@ -10,7 +10,7 @@ from calibrant import limits
 from calibrant.data import advice as advise
 from calibrant.data.classes import FLAGS, LETTER_FLAGS
 from calibrant.errors import InputError, check_choice, shorten
-from calibrant.numerics.arrays import Array, is_hard
+from calibrant.numerics.arrays import NOT_OFFERED, Array, is_hard
 from calibrant.numerics.scales import Scale
 
 SWAPPED = "The scores are all 0 or 1 and the labels are not. Are they swapped?"
@@ -18,6 +18,7 @@ NAME_THE_CLASSES = (
     "To use text, give the scores as a frame with a column named for each class. "
     "An analysis also takes classes=[...], or positive=VALUE for one score a row."
 )
+HAIR = 1e-4  # how far outside [0, 1] rounding may leave a probability
 HUGE = 1e100  # squares and sums of anything smaller stay finite
 
 
@@ -143,22 +144,40 @@ def scores(values: Any, scale: Scale, where: Locator = ARRAYS) -> Array:
         array = array.astype(np.float64, copy=False)
     if array.ndim == 2:
         limits.at_most(array.shape[1], limits.CLASSES, "classes")
+    if scale == "logit" and array.ndim == 2 and array.min() <= NOT_OFFERED:
+        return _choices(array, where)
     if scale != "probability":
         return in_range(array, -HUGE, HUGE, "score", where, "a score must be finite")
-    if not 0 <= array.min() <= array.max() <= 1:
-        advice = advise.out_of_range(array, where.option)
-        in_range(array, 0, 1, "score", where, "a probability lies in [0, 1]", advice)
+    low, high = array.min(), array.max()
+    if not 0 <= low <= high <= 1:
+        if not -HAIR <= low <= high <= 1 + HAIR:
+            advice = advise.out_of_range(array, where)
+            in_range(array, -HAIR, 1 + HAIR, "score", where, "a probability lies in [0, 1]", advice)
+        array = array.clip(0, 1)
     if array.ndim == 2:
         _sums_to_one(array, "sum of the scores", where)
     return array
 
 
+def _choices(logits: Array, where: Locator) -> Array:
+    """Minus infinity marks a choice that was not offered. So does the lowest float32."""
+    if np.nanmax(logits) < -NOT_OFFERED / 1e6:  # or all of them are huge
+        logits = np.maximum(logits, NOT_OFFERED, dtype=np.float64)
+        if (bad := (offered := (logits != NOT_OFFERED).sum(1)) < 2).any():
+            where.refuse("number of choices", offered, bad, "a row needs two or more")
+    return in_range(logits, -HUGE, HUGE, "score", where, "a score must be finite")
+
+
+def sum_slack(classes: int) -> float:
+    """What rounding to two decimals can do to the sum of their probabilities."""
+    return min(0.1, 0.005 * classes) + 1e-6
+
+
 def _sums_to_one(matrix: Array, role: str, where: Locator) -> None:
     total = matrix.sum(axis=1, dtype=np.float64)
-    slack = min(0.1, 0.005 * matrix.shape[1]) + 1e-6  # what rounding to two decimals can lose
-    if (bad := np.abs(total - 1) > slack).any():
+    if (bad := np.abs(total - 1) > sum_slack(matrix.shape[1])).any():
         rule = "the classes' probabilities add up to 1"
-        where.refuse(role, total, bad, rule, advise.wrong_sum(total))
+        where.refuse(role, total, bad, rule, advise.wrong_sum(total, where))
 
 
 def outcomes(values: Any, where: Locator = ARRAYS) -> Array:
@@ -166,7 +185,9 @@ def outcomes(values: Any, where: Locator = ARRAYS) -> Array:
     if "count" in where.names:
         advice = f"With --count, a label is the rate among the cases, not their number. {advice}"
     rule = "it must be 0, 1 or a soft label between them"
-    return in_range(vector(values, "label"), 0, 1, "label", where, rule, advice)
+    if (array := vector(values, "label")).min() >= 0 and array.max() <= 1:
+        return array
+    return in_range(array, 0, 1, "label", where, rule, advise.odd_label(array, 1, where) or advice)
 
 
 def look_swapped(truth: Array, score: Array) -> bool:
@@ -189,7 +210,8 @@ def class_numbers(values: Array, classes: int, where: Locator) -> Array:
         raise InputError(f'The label "{shorten(values[0])}" names no score. {NAME_THE_CLASSES}')
     array = numbers(values, "label")
     rule = f"with {classes} scores a row, a class is a whole number from 0 to {classes - 1}"
-    whole = in_range(array, 0, classes - 1, "label", where, rule).astype(np.intp)
+    advice = advise.odd_label(array, classes - 1, where)
+    whole = in_range(array, 0, classes - 1, "label", where, rule, advice).astype(np.intp)
     if (bad := whole != array).any():
         where.refuse("label", array, bad, rule)
     return whole

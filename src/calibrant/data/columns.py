@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from calibrant import limits
 from calibrant.data.options import as_typed, check_bounds, flag_of, given, option, options_of
 from calibrant.errors import InputError, check_choice, suggest
-from calibrant.numerics.scales import Scale
+from calibrant.numerics.scales import WrittenScale
 
 Question = Literal["positive", "correct", "multiclass"]
 Match = Literal["box", "pose", "keypoint"]
@@ -29,9 +29,15 @@ class ScoreColumns:
     """The options that every analysis takes."""
 
     score: str | None = column("The score. Several columns ('p_*' or a,b,c) mean one per class.")
-    scale: Scale = option(
+    scale: WrittenScale = option(
         "probability",
-        "What the score is. A raw score can be ranked and calibrated, but has no ECE.",
+        "What the score is. log is a log-probability, and several are normalised over the choices "
+        "offered. A raw score can be ranked and calibrated, but has no ECE.",
+    )
+    out_of: float | None = option(None, "The score runs from 0 to this, such as 10 or 100.", gt=0)
+    normalise: bool = option(False, "Scale up class probabilities that add up to less than 1.")
+    ignore: str | None = option(
+        None, "Leave out and count the rows with this label or score, such as -100 or no_answer."
     )
     label: str | None = column(
         "The true class: a column or a .npy file. With one score, that score is P(positive)."
@@ -139,6 +145,8 @@ class Columns(IntervalColumns, ScoreColumns):
     )
     inputs: tuple[str, ...] = field(default=(), metadata={"names": None})
     """The columns that a calibrator reads. It is no option: the calibrator says which."""
+    choices: bool = field(default=False, metadata={"names": None})
+    """Whether a calibrator takes its probabilities as `Written.choices`."""
 
     @property
     def roles(self) -> dict[str, str]:

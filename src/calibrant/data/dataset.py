@@ -16,6 +16,7 @@ from calibrant.data.columns import Columns, Question
 from calibrant.data.keys import NO_SLICE, as_keys, attribute_of
 from calibrant.data.predictions import Classes, Predictions, Tallied, in_order_seen
 from calibrant.data.sampling import heaviest_if_by_class
+from calibrant.data.written import Written
 from calibrant.errors import count
 from calibrant.numerics.arrays import Array, weighted
 from calibrant.numerics.scales import Scale
@@ -72,6 +73,8 @@ class Dataset:
     frame: pl.LazyFrame
     scale: Scale
     question: Question
+    written: Written | None = None
+    """How the source has its scores, if `scale` does not say it all."""
     score_columns: tuple[str, ...] = ()
     """The scores' names in the source. With several classes, they name the classes."""
     by_position: bool = True

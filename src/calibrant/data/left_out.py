@@ -6,7 +6,7 @@ from typing import Self
 from calibrant.data.advice import LATE_LABELS
 from calibrant.data.columns import WINDOW, Columns
 from calibrant.data.dataset import Dataset
-from calibrant.errors import InputError, count
+from calibrant.errors import InputError, count, shorten
 
 MANY = 0.02
 ALIKE = (
@@ -44,6 +44,7 @@ class LeftOut:
     unlabelled: int = 0
     """Those of them that have a score."""
     lone: Lone = field(default_factory=Lone)
+    ignored: int = 0
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(ours + vars(other)[name] for name, ours in vars(self).items()))
@@ -51,6 +52,8 @@ class LeftOut:
     def require_rows(self, name: str, truth: str | None) -> None:
         if self.kept:
             return
+        if self.ignored:
+            raise InputError(f"{name}: no row is left, after those that --ignore leaves out.")
         if self.missing:
             raise InputError(f"{name}: every row lacks a score or a label.")
         raise InputError(no_id_in_common(name, truth))
@@ -61,13 +64,15 @@ class LeftOut:
             lone = replace(lone, labels=0)
         if self.missing:
             notes.append(f"{count(self.missing, 'row')} with a missing value left out.")
+        if self.ignored:
+            notes.append(f'{count(self.ignored, "row")} with "{shorten(columns.ignore)}" left out.')
         if lone.predictions or lone.labels:
             labels = f", and {count(lone.labels, 'row')} of it with no prediction"
             notes.append(
                 f"Left out for want of a partner: {count(lone.predictions, 'prediction')} "
                 f"with no row in {truth}{'' if has_window else labels}."
             )
-        dropped = self.missing + lone.predictions
+        dropped = self.missing + lone.predictions + self.ignored
         if (share := (self.unlabelled + lone.predictions) / (self.kept + dropped)) >= MANY:
             cautions.append(
                 f"{min(share, 0.99):.0%} of the rows have no label, and were left out. "

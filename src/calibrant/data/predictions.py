@@ -15,6 +15,7 @@ from calibrant.data.labels import class_labels
 from calibrant.data.sampling import Sampling, sampling_of
 from calibrant.errors import InputError, check_choice
 from calibrant.numerics.arrays import (
+    NOT_OFFERED,
     Array,
     as_probability,
     at_label,
@@ -115,6 +116,8 @@ class Predictions:
         checks.same_length(label=truth, score=score, weight=weight, group=group)
         if not several:
             return cls(score, truth, scale, question, weight, group)
+        if scale == "logit" and (bad := at_label(score, truth) == NOT_OFFERED).any():
+            where.refuse("label", truth.astype(np.float64), bad, "the row offers no such choice")
         top, predicted = _top_class(score, scale)
         right = predicted == truth if truth.ndim == 1 else at_label(truth, predicted)
         classes = Classes(score, truth, predicted, columns=names, by_position=by_position)

@@ -3,6 +3,7 @@
 `options` are those of `Predictions.check`: the scale, weights, groups and where the rows are.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
@@ -16,6 +17,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.labels import Labels
 from calibrant.data.predictions import Predictions
 from calibrant.data.slips import TWO_COLUMNS, likely_slips
+from calibrant.data.written import Ragged, Written
 from calibrant.errors import InputError, check_between
 from calibrant.numerics.arrays import Array, ratio
 
@@ -54,6 +56,17 @@ def from_labels(
         return dataset
     named = class_names(predicted.spellings)
     return dataset.predicting(predicted.codes, [named[s] for s in predicted.spellings])
+
+
+def with_scores(
+    make: Callable[..., Dataset], given: Any, written: Written, where: Locator = ARRAYS
+) -> Dataset:
+    """`make` is given the scores that these stand for, and their `scale`."""
+    if isinstance(given, Ragged) and written.scale == "probability":
+        written = replace(written, choices=True)
+    score, scale, notes = written.read(given, where)
+    rows = make(score, scale=scale)
+    return replace(rows, written=None if written.is_plain else written, notes=(*notes, *rows.notes))
 
 
 def cautions_on(rows: Predictions, predicted: Labels | None = None) -> dict[str, Any]:

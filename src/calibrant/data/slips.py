@@ -21,7 +21,7 @@ def likely_slips(rows: Predictions, predicted: Labels | None = None) -> list[str
     if rows.scale == "logit" and -0.05 < rows.score.max() <= 0 and np.median(rows.score) > -1:
         return [
             "The scores pile up just under 0, as log-probabilities do. If they are, these figures "
-            "are wrong: give their exponentials, as probabilities."
+            "are wrong: pass --scale log."
         ]
     if rows.scale != "probability":
         return []

@@ -9,6 +9,7 @@ from calibrant.calibrators import Calibrator
 from calibrant.data.columns import WINDOW, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.options import is_path
+from calibrant.data.written import Ragged
 from calibrant.errors import InputError
 from calibrant.formats import coco
 from calibrant.formats.arrays import Npy
@@ -16,7 +17,7 @@ from calibrant.formats.base import Wanted
 from calibrant.formats.calibrated import calibrated
 from calibrant.formats.coco_attributes import ATTRIBUTES
 from calibrant.formats.frames import FRAME, open_frame
-from calibrant.formats.interpret import interpret
+from calibrant.formats.interpret import find_columns, interpret
 from calibrant.formats.join import join, wanted_of_each
 from calibrant.formats.locations import Files, list_files, one_file
 from calibrant.formats.options import check_options
@@ -51,7 +52,11 @@ def _to_read(origin: Origin) -> Columns:
     """The column options, with what the calibrator reads."""
     if origin.calibrator is None:
         return origin.columns
-    return replace(origin.columns, inputs=tuple(origin.calibrator.inputs_))
+    return replace(
+        origin.columns,
+        inputs=tuple(origin.calibrator.inputs_),
+        choices=origin.calibrator.written.choices,
+    )
 
 
 def _from(origin: Origin, rows: Dataset) -> Dataset:
@@ -82,13 +87,20 @@ def _read_table(origin: Origin) -> Dataset:
     check_options(columns)
     tables, files = _open(source, columns), _arrays(columns)
     origin = replace(origin, format=tables.format.name if tables.format else FRAME)
-    if tables.is_large and not (columns.exact or columns.has_intervals or files):
+    is_held = columns.exact or columns.has_intervals or files
+    if tables.is_large and not (is_held or _has_choices(tables.first, columns)):
         return stream_of(tables, columns, replace(origin, name=tables.name))
     table = tables.whole()
     for path in files:
         table = _with_array(table, one_file(path))
     rows = interpret(table, columns)
     return _from(origin, replace(rows, notes=(*tables.notes, *rows.notes)))
+
+
+def _has_choices(first: Table, columns: Columns) -> bool:
+    """Rows of different lengths cannot be tallied, since no block knows the longest."""
+    names = find_columns(first, columns)["score"]
+    return first.has_lists(names[0]) and isinstance(first.scores(names), Ragged)
 
 
 def _arrays(columns: Columns) -> list[str]:

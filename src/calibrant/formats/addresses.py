@@ -22,9 +22,13 @@ class Addresses(NamedTuple):
         file, line = divmod(int(self.codes[row]), 1 << _LINE_BITS)
         return f"{self.files[file]} {line:,}"
 
+    @property
+    def file_numbers(self) -> Array:
+        return self.codes >> _LINE_BITS
+
     def among(self, files: dict[str, int]) -> Array:
         """The codes, with the files numbered as in `files`, which gains any that it lacks."""
         numbers = np.array([files.setdefault(file, len(files)) for file in self.files])
         if len(numbers) == 1:
             return self.codes + (numbers[0] << _LINE_BITS)
-        return numbers[self.codes >> _LINE_BITS] << _LINE_BITS | self.codes % (1 << _LINE_BITS)
+        return numbers[self.file_numbers] << _LINE_BITS | self.codes % (1 << _LINE_BITS)

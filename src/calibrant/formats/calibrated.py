@@ -28,8 +28,10 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
     attributes = rows.attributes("inputs")
     rows = replace(rows, notes=(*rows.notes, *calibrator.unseen(attributes).values()))
     if not rows.has("scores"):
-        mapped = calibrator.predict(rows.column("score"), attributes)
-        return replace(rows.with_columns(pl.Series("score", mapped)), scale="probability")
+        mapped = calibrator.predict_checked(rows.column("score"), attributes)
+        return replace(
+            rows.with_columns(pl.Series("score", mapped)), scale="probability", written=None
+        )
     check_classes(rows, calibrator)
     scores, names = rows.column("scores"), rows.score_columns
     order = list(range(scores.shape[1]))
@@ -37,8 +39,8 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
         order = [names.index(name) for name in calibrator.arrange(names)]
     if len(order) < scores.shape[1]:
         raise InputError(f"The calibrator was fitted on {len(order)} of these scores, not on all.")
-    mapped = calibrator.predict(scores[:, order], attributes)[:, np.argsort(order)]
+    mapped = calibrator.predict_checked(scores[:, order], attributes)[:, np.argsort(order)]
     after = rows.with_columns(
         *Dataset.of(Predictions.check(rows.column("label"), mapped)).to_frame()
     )
-    return replace(after, scale="probability")
+    return replace(after, scale="probability", written=None)

@@ -58,7 +58,7 @@ def _with_defaults(annotations: Records, poses: bool) -> tuple[Array, Array, Arr
 
 
 def read(source: Source, columns: Columns) -> Dataset:
-    shared = ("truth", "score", "scale", "within", "group", "id", "exact", "calibrator")
+    shared = ("truth", "score", "scale", "out_of", "within", "group", "id", "exact", "calibrator")
     parts = ("by", "bands", "search")
     columns.allow_only((*OPTIONS, *shared, *parts), "COCO results: --truth says what is right")
     table, meaning, notes, objects, missed, categories = _matched(source, columns)
@@ -146,7 +146,7 @@ def _matched(source: Source, columns: Columns) -> _Matched:
         "on crowds or unlabelled people, as COCO does": matches.ignored,
     }
     shared: dict[str, Any] = {"scale": columns.scale, "group": columns.group or "image"}
-    shared |= {name: getattr(columns, name) for name in ("by", "bands", "id", "inputs")}
+    shared |= {name: getattr(columns, name) for name in ("by", "bands", "id", "inputs", "out_of")}
     if kind == "keypoint":
         assert points is not None and true_points is not None and sigmas is not None
         left_out["that match nobody, so that their keypoints have no truth"] = used & (
@@ -230,8 +230,8 @@ def rescore(calibrator: Calibrator, source: Source, out: Path | None) -> pl.Data
         width = 1
         scores = values = results.numbers(key)
     where = Locator(lambda row: f"{source.name}, result {row // width + 1:,}", {"score": key})
-    checked = checks.scores(scores.ravel(), calibrator.scale, where)
-    fitted = calibrator.predict(checked, inputs_for(calibrator, results, width))
+    checked = calibrator.written.checked(scores.ravel(), where)
+    fitted = calibrator.predict_checked(checked, inputs_for(calibrator, results, width))
     scores[...] = fitted.reshape(scores.shape)
     changed = values.reshape(len(values), -1) if key == "keypoints" else values
     if out:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from calibrant.calibrators import Calibrator
+from calibrant.data.attributes import Attribute
 from calibrant.formats.coco_files import Records, keypoint_count
 from calibrant.numerics.arrays import Array
 
@@ -74,4 +75,4 @@ def inputs_for(calibrator: Calibrator, results: Records, width: int) -> dict[str
         points = results.numbers("keypoints", keypoint_count(results), 3) if are_poses else None
         own_box = measures(boxes_of(results, points))
         found |= {name: np.repeat(np.asarray(values), width) for name, values in own_box.items()}
-    return found
+    return {name: Attribute.of(name, found[name]) for name in needed}

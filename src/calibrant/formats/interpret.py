@@ -1,6 +1,7 @@
 """From a table to a dataset: giving its columns the roles that the column options state."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from calibrant.data.columns import INPUT, INTERVAL_OPTIONS, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
+from calibrant.data.written import Written
 from calibrant.errors import InputError, listing
 from calibrant.formats.attributes import described
+from calibrant.formats.scores import ignored, score_columns
 from calibrant.formats.table import Table
 from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
+from calibrant.numerics.scales import Scale
 
 Found = dict[str, list[str]]
 """The table's columns that each role has."""
@@ -26,6 +30,8 @@ KEYS = ("group", "weight", "count", "by", "search", "id", "time")
 
 def find_columns(table: Table, columns: Columns) -> Found:
     found = {role: table.found(role, name) for role, name in columns.roles.items()}
+    if "score" in found:
+        found["score"] = score_columns(table, columns.score or "", found["score"])
     for role in ("label", "predicted", "correct"):
         if both := [name for name in found.get(role, []) if name in found.get("score", [])]:
             raise InputError(
@@ -52,12 +58,20 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
     if not left_out.kept:
         return None, left_out
     found = find_columns(table, columns)
+    if (skipped := to_ignore(table, found, columns)).any():
+        table = table.keep(~skipped)
+        left_out = replace(left_out, kept=table.frame.height, ignored=int(skipped.sum()))
+        if not left_out.kept:
+            return None, left_out
     if columns.drop_missing and (missing := _missing(table, found, columns)).any():
         unscored = _missing(table, {"score": found.get("score", [])}, columns)
         kept, dropped, unlabelled = (
             int(rows.sum()) for rows in (~missing, missing, missing & ~unscored)
         )
-        table, left_out = table.keep(~missing), LeftOut(kept, dropped, unlabelled, table.lone)
+        table, left_out = (
+            table.keep(~missing),
+            LeftOut(kept, dropped, unlabelled, table.lone, left_out.ignored),
+        )
         if not left_out.kept:
             return None, left_out
 
@@ -80,6 +94,19 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
     origin = Origin(table.name, columns=columns, place=table.place)
     rows = rows.counted(counts, where, is_block=is_block)
     return replace(rows, score_columns=tuple(found.get("score", ())), origin=origin), left_out
+
+
+def to_ignore(table: Table, found: Found, columns: Columns) -> Array:
+    if columns.ignore is None:
+        return np.zeros(table.frame.height, dtype=bool)
+    names = [name for role in ("score", "label", "correct") for name in found.get(role, [])]
+    return ignored(table, names, columns.ignore)
+
+
+def written_in(columns: Columns) -> Written:
+    return Written(
+        columns.scale, columns.out_of, columns.normalise, columns.ignore, columns.choices
+    )
 
 
 def label_columns(found: Found, columns: Columns) -> list[str]:
@@ -107,7 +134,24 @@ def _of_intervals(table: Table, found: Found, columns: Columns, options: dict[st
 
 
 def _of_scores(table: Table, found: Found, columns: Columns, options: dict[str, Any]) -> Dataset:
-    score, options = table.matrix(found["score"]), options | {"scale": columns.scale}
+    make = partial(_with_roles, table, found, columns, options)
+    rows = roles.with_scores(
+        make, table.scores(found["score"], may_ignore=True), written_in(columns), options["where"]
+    )
+    if skipped := [n for n in table.found("score", columns.score or "") if n not in found["score"]]:
+        return replace(rows, notes=(f"Not taken for scores: {listing(skipped, 5)}.", *rows.notes))
+    return rows
+
+
+def _with_roles(
+    table: Table,
+    found: Found,
+    columns: Columns,
+    options: dict[str, Any],
+    score: Array,
+    scale: Scale,
+) -> Dataset:
+    options = options | {"scale": scale}
     if score.ndim == 2:
         if stray := columns.flags("predicted", "positive", "correct", "error", "true_xy"):
             raise InputError(
@@ -143,7 +187,7 @@ def _classes(table: Table, found: Found) -> Any:
     labels = found["label"]
     if len(labels) > 1:
         return {name: table.numbers(name, flags=True) for name in labels}
-    if len(found["score"]) == 1 or table.frame[labels[0]].dtype.is_nested():
+    if len(found["score"]) == 1 or table.has_lists(labels[0]):
         return table.numbers(labels[0])
     return table.labels(labels[0])
 

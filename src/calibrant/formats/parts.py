@@ -124,8 +124,11 @@ class _Reader:
     def _narrowed(self, table: Table) -> Table:
         own = [column for name in self.wanted.names for column in table.columns(name)]
         more = [name for name in self.wanted.optional if matches(table.header, name)]
-        found = {*own, *(column for name in more for column in table.columns(name))}
-        names = {name: name for name in table.frame.columns if name in found}
+        own += [column for name in more for column in table.columns(name)]
+        found, fields = set(own), [name for name in own if name not in table.frame]
+        names = {name: name for name in (*table.frame.columns, *fields) if name in found}
+        if fields and table.may_lack_columns:  # `columns` are the records' keys, and not these
+            return table.only({name: name for name in own})
         if not self.columns or list(names) == list(self.columns):
             return table.only(names)
         alike = {fold(name): name for name in names}

@@ -14,11 +14,11 @@ import polars as pl
 
 from calibrant import progress
 from calibrant.calibrators import Calibrator
-from calibrant.data import checks
 from calibrant.data.attributes import Attributes, taken
 from calibrant.data.checks import Locator
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
+from calibrant.data.written import Ragged
 from calibrant.errors import InputError, listing, only_some_rows
 from calibrant.files import check_not_input
 from calibrant.formats import coco, open_source, refuse_unused
@@ -28,6 +28,7 @@ from calibrant.formats.frames import FRAME
 from calibrant.formats.locations import Files, list_files, one_file
 from calibrant.formats.parts import Tables
 from calibrant.formats.records import JsonLines
+from calibrant.formats.scores import ignored, score_columns
 from calibrant.formats.table import Table
 from calibrant.formats.tables import detect
 from calibrant.formats.widening import concatenated
@@ -38,6 +39,7 @@ from calibrant.formats.writing import (
     write_tables,
     writer_for,
 )
+from calibrant.numerics.arrays import Array
 from calibrant.numerics.threads import in_order
 
 COLUMN = "calibrated"
@@ -176,48 +178,67 @@ def _scored(
     table: Table,
 ) -> Table:
     """It adds to `unseen` what the calibrator has to say of the table's other columns."""
-    matched = [name for pattern in patterns for name in table.columns(pattern)]
+    matched = [
+        n for pattern in patterns for n in score_columns(table, pattern, table.columns(pattern))
+    ]
     if len(names := calibrator.arrange(matched)) < len(matched):
         strangers = listing(name for name in matched if name not in names)
         raise InputError(f"This calibrator was not fitted on {strangers}. Narrow --score.")
     by = {name: attribute_in(table, table.column(name), name) for name in calibrator.inputs_}
     unseen |= calibrator.unseen(by)
-    values = _calibrated(calibrator, table, names, by, keep_missing)
+    values, lengths = _calibrated(calibrator, table, names, by, keep_missing)
 
-    added = {COLUMN: values if values.ndim == 1 else values.max(1)}
+    added: dict[str, Any] = {COLUMN: values if values.ndim == 1 else values.max(1)}
     if len(names) > 1:
         added |= {f"{COLUMN}_{name}": v for name, v in zip(names, values.T, strict=True)}
     if values.ndim == 2 and (len(names) == 1 or (writer and writer.score_column)):
-        added[f"{COLUMN}_scores"] = values
+        added[f"{COLUMN}_scores"] = _lists(values, lengths, writer)
     if taken := [name for name in added if name in table.frame.columns]:
         raise InputError(
             f'{table.name} already has a column "{taken[0]}". Rename or remove it first.'
         )
-    frame = table.frame.hstack([pl.Series(n, v, nan_to_null=v.ndim == 1) for n, v in added.items()])
+    frame = table.frame.hstack(
+        [pl.Series(n, v, nan_to_null=getattr(v, "ndim", 0) == 1) for n, v in added.items()]
+    )
     first = table.get(names[0])
     commas = first.dtype == pl.String and bool(first.str.contains(",", literal=True).any())
+    commas = commas and not table.has_lists(names[0])
     return replace(table, frame=frame, decimal_comma=commas, numeric=names)
+
+
+def _lists(values: Array, lengths: Array | None, writer: Format | None) -> Any:
+    """Each row's classes, as many as it was given, in a form that the format can hold."""
+    if (writer and writer.score_column) or not (lengths is not None or (writer and writer.is_text)):
+        return values
+    lists = pl.Series(values).arr.to_list()
+    lists = lists if lengths is None else lists.list.head(pl.lit(pl.Series(lengths)))
+    if writer and writer.is_text:
+        return "[" + lists.cast(pl.List(pl.String)).list.join(", ") + "]"
+    return lists
 
 
 def _calibrated(
     calibrator: Calibrator, table: Table, names: list[str], by: Attributes, keep_missing: bool
-) -> Any:
-    """NaN for a row that lacks a score, if those are kept."""
-
-    def predicted(known: Table, by: Attributes) -> Any:
-        where = Locator(known.place, {"score": listing(names, 3)})
-        return calibrator.predict(checks.scores(known.matrix(names), calibrator.scale, where), by)
-
-    if not (missing := np.any([table.missing(name) for name in names], axis=0)).any():
-        return predicted(table, by)
-    if not keep_missing:
+) -> tuple[Array, Array | None]:
+    """NaN for a row that lacks a score, if those are kept. And the rows' lengths, if unequal."""
+    missing = np.any([table.missing(name) for name in names], axis=0)
+    if missing.any() and not keep_missing:
         name = next(name for name in names if table.missing(name).any())
         advice = "Pass --keep-missing to leave such rows empty."
         table.refuse(name, table.missing(name), advice=advice)
-    values = np.full((len(missing), *filter(None, [calibrator.classes_])), np.nan)
-    if not missing.all():
-        values[~missing] = predicted(table.keep(~missing), taken(by, ~missing))
-    return values
+    if calibrator.written.ignore is not None:
+        missing = missing | ignored(table, names, calibrator.written.ignore)
+    if missing.all():
+        return np.full((len(missing), *filter(None, [calibrator.classes_])), np.nan), None
+    known, by = (table.keep(~missing), taken(by, ~missing)) if missing.any() else (table, by)
+    given, where = known.scores(names), Locator(known.place, {"score": listing(names, 3)})
+    mapped = calibrator.predict_checked(calibrator.written.checked(given, where), by)
+    values, lengths = np.full((len(missing), *mapped.shape[1:]), np.nan), None
+    values[~missing] = mapped
+    if isinstance(given, Ragged):
+        lengths = np.zeros(len(missing), np.int64)
+        lengths[~missing] = given.lengths
+    return values, lengths
 
 
 def is_calibrated(dataset: Dataset) -> bool:
@@ -244,6 +265,8 @@ def original_scores(dataset: Dataset) -> Columns | None:
     if len(found) != len(names) or not set(found) <= set(table.frame.columns):
         return None
     values = table.matrix(found)
+    if np.nanmax(values) <= 0:  # log-probabilities and logits cannot be told apart
+        return None
     if np.nanmin(values) >= 0 and np.nanmax(values) <= 1:
         return replace(origin.columns, score=",".join(found), scale="probability")
     return replace(origin.columns, score=",".join(found), scale="logit" if found[1:] else "raw")

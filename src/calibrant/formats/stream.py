@@ -11,7 +11,7 @@ from calibrant.data.columns import Columns, Question
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.formats.attributes import roles_of
 from calibrant.formats.calibrated import calibrated
-from calibrant.formats.interpret import find_columns, interpret
+from calibrant.formats.interpret import find_columns, interpret, written_in
 from calibrant.formats.parts import Tables
 
 
@@ -50,14 +50,18 @@ def stream_of(tables: Tables, meaning: Columns, origin: Origin) -> Stream:
     found = find_columns(first, meaning)
     scores = found["score"]
     question: Question = "positive"
-    if len(scores) > 1 or first.get(scores[0]).dtype.is_nested():
+    if len(scores) > 1 or first.has_lists(scores[0]):
         question = "multiclass"
     elif meaning.flags("predicted", "correct", "within"):
         question = "correct"
+    written = written_in(meaning)
     rows = cache(lambda: stream.in_memory().to_frame())
     stream: Stream = Stream(
         frame=pl.defer(rows, schema=lambda: rows().schema),
-        scale="probability" if origin.calibrator else meaning.scale,
+        scale="probability"
+        if origin.calibrator
+        else written.scale_of(several=question == "multiclass"),
+        written=None if written.is_plain else written,
         question=question,
         score_columns=tuple(scores),
         notes=tuple(tables.notes),

@@ -1,5 +1,6 @@
 """A table as it was read, and the ways to take numbers, classes and names from its columns."""
 
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import polars as pl
 
+from calibrant import limits
 from calibrant.data import checks
 from calibrant.data.attributes import Attribute
 from calibrant.data.axes import Axis
@@ -17,10 +19,11 @@ from calibrant.data.columns import SEVERAL
 from calibrant.data.keys import as_keys, binary_as_text, joined, numbered, tidied
 from calibrant.data.labels import MARKERS, Labels
 from calibrant.data.left_out import Lone
-from calibrant.errors import InputError, listing
+from calibrant.data.written import Ragged
+from calibrant.errors import InputError, listing, shorten
 from calibrant.formats import spark
 from calibrant.formats.addresses import Addresses
-from calibrant.formats.names import find
+from calibrant.formats.names import find, matches
 from calibrant.numerics.arrays import Array
 
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}{}\d{{3}}$"  # 2,883 or 2.883, which may be thousands
@@ -84,8 +87,22 @@ class Table:
         return [Addresses([f"{self.name}, {self.unit}"], lines.astype(np.int64, copy=False))]
 
     def columns(self, wanted: str) -> list[str]:
-        names = self.frame.columns
-        return [names[i] for i in find(self.header, wanted, self.name)]
+        """A field of nested records is a column too, named by its path, as in output.score."""
+        names, header = self.frame.columns, self.header
+        if not matches(header, wanted, paths=False):
+            names, header = [*names, *self._fields], [*header, *self._fields]
+        return [names[i] for i in find(header, wanted, self.name, paths=False)]
+
+    @cached_property
+    def _fields(self) -> dict[str, pl.Series]:
+        found, waiting = dict[str, pl.Series](), [(column.name, column) for column in self.frame]
+        while waiting:
+            path, column = waiting.pop(0)
+            if column.dtype == pl.Struct and not spark.is_vector(column):
+                inner = [(f"{path}.{own.name}", own) for own in column.struct.unnest()]
+                found |= {name: own for name, own in inner if name not in self.frame}
+                waiting += inner
+        return found
 
     def column(self, wanted: str) -> str:
         if len(names := self.columns(wanted)) > 1:
@@ -111,7 +128,7 @@ class Table:
 
     def get(self, name: str) -> pl.Series:
         """A column with no name, since polars would read one such as * or ^x$ as a pattern."""
-        series = self.frame[name].alias("")
+        series = (self.frame[name] if name in self.frame else self._fields[name]).alias("")
         return series.ext.storage() if isinstance(series.dtype, pl.BaseExtension) else series
 
     def keep(self, rows: Array) -> Self:
@@ -138,11 +155,19 @@ class Table:
         if series.dtype.is_nested() or series.dtype == pl.Object:
             raise InputError(
                 f'{self.name}: "{name}" holds {series.dtype.base_type()}, not single values. '
-                "JSON needs one object a row."
+                + self._advice_on_nested(name)
             )
         if series.dtype == pl.Duration:
             return series.dt.total_seconds(fractional=True)
         return binary_as_text(series) if series.dtype == pl.Binary else series
+
+    def _advice_on_nested(self, name: str) -> str:
+        inner = [path for path in self._fields if path.startswith(f"{name}.")]
+        return (
+            f"Name one of its fields: {listing(inner, 8)}."
+            if inner
+            else "JSON needs one object a row."
+        )
 
     def _text(self, name: str) -> pl.Series:
         return tidied(self.single(name).cast(pl.String))
@@ -159,11 +184,18 @@ class Table:
             return labels.rows(labels.markers(classes))
         return self._text(name).str.to_lowercase().is_in(MARKERS).fill_null(True).to_numpy()
 
-    def numbers(self, name: str, *, flags: bool = False, advice: str = "") -> Array:
+    def numbers(
+        self, name: str, *, flags: bool = False, advice: str = "", may_ignore: bool = False
+    ) -> Array:
         """NaN where a value is missing. A column of lists gives a matrix."""
         series = self.get(name)
-        if isinstance(series.dtype, pl.List | pl.Array) or spark.is_vector(series):
-            return self._matrix(name)
+        if self.has_lists(name):
+            matrix = self._lists(name)
+            if isinstance(matrix, Ragged):
+                lengths, where = matrix.lengths, Locator(self.place)
+                rule = f"it must be {lengths[0]}"
+                where.refuse(f"length of {name}", lengths, lengths != lengths[0], rule)
+            return matrix
         if series.dtype.is_numeric() or series.dtype == pl.Boolean:
             plain = series.dtype.is_float() or (series.dtype == pl.Int64 and not series.has_nulls())
             return (series if plain else series.cast(pl.Float64)).to_numpy()
@@ -179,6 +211,9 @@ class Table:
         # As an exponent, 30% becomes exactly the number that 0.3 does.
         values = text.str.replace(r"^([-+]?[\d.]+)\s*%$", "${1}e-2").cast(pl.Float64, strict=False)
         if (bad := values.is_null() & text.is_not_null()).any():
+            odd = self._text(name).filter(bad)
+            if may_ignore and odd.n_unique() == 1 and values.is_not_null().any():
+                advice = f"To leave such rows out, pass --ignore {shlex.quote(shorten(odd[0]))}."
             self.refuse(name, bad, "it must be a number", advice)
         return values.to_numpy()
 
@@ -221,29 +256,71 @@ class Table:
             ).any()
         )
 
-    def _matrix(self, name: str) -> Array:
+    def has_lists(self, name: str) -> bool:
+        """Whether each row has several numbers. Text may, as in [0.1, 0.9]."""
         series = self.get(name)
-        if series.has_nulls():
-            self.refuse(
-                name, series.is_null(), advice="Pass --drop-missing to leave such rows out."
-            )
+        if series.dtype == pl.String:
+            return bool(series.head(100).str.contains(r"^\s*\[").any())
+        return isinstance(series.dtype, pl.List | pl.Array) or spark.is_vector(series)
+
+    def _lists(self, name: str) -> Array | Ragged:
+        series = self.get(name)
+        if (missing := self.missing(name)).any():
+            self.refuse(name, missing, advice="Pass --drop-missing to leave such rows out.")
         if spark.is_vector(series):
             series = spark.as_lists(series)
+        elif series.dtype == pl.String:
+            series = self._written_lists(name)
         if isinstance(series.dtype, pl.List):
             lengths = series.list.len().to_numpy()
-            if (bad := (lengths != lengths[0]) | (lengths == 0)).any():
-                where = Locator(self.place)
-                where.refuse(
-                    f"length of {name}", lengths, bad, f"it must be {lengths[0] or 'above 0'}"
+            if not lengths.all():
+                Locator(self.place).refuse(
+                    f"length of {name}", lengths, lengths == 0, "it must be above 0"
+                )
+            if lengths.min() < lengths.max() and not spark.is_vector(self.get(name)):
+                limits.at_most(len(lengths) * int(lengths.max()), limits.SCORES, "scores")
+                return Ragged.of(
+                    checks.numbers(series.explode().to_numpy(), f'column "{name}"'), lengths
+                )
+            if (bad := lengths != lengths[0]).any():
+                Locator(self.place).refuse(
+                    f"length of {name}", lengths, bad, f"it must be {lengths[0]}"
                 )
             series = series.list.to_array(int(lengths[0]))
         return checks.numbers(series.to_numpy(), f'column "{name}"')
+
+    def _written_lists(self, name: str) -> pl.Series:
+        """As JSON, Python and NumPy print them."""
+        inside = self.get(name).str.extract(r"^\s*\[([^\[\]]*)\]\s*$")
+        lists = inside.str.extract_all(r"[^\s,]+").cast(pl.List(pl.Float64), strict=False)
+        is_odd = lists.list.len() != lists.list.drop_nulls().list.len()
+        mixes_marks = inside.str.contains(r"\d,\d") & inside.str.contains(r"\d\s+[-\d]|, ")
+        if (bad := (is_odd | mixes_marks).fill_null(True)).any():
+            self.refuse(name, bad, "it must be a list of numbers, such as [0.1, 0.9]")
+        return lists
 
     def matrix(self, names: list[str]) -> Array:
         """One column as it is, or several side by side."""
         if len(names) == 1:
             return self.numbers(names[0])
         return np.column_stack([self.numbers(name) for name in names])
+
+    def scores(self, names: list[str], *, may_ignore: bool = False) -> Array | Ragged:
+        """As `matrix`, but each row may have its own number of choices."""
+        if len(names) == 1 and self.has_lists(names[0]):
+            lists = self._lists(names[0])
+            # Files that each have one length, and differ, are more likely from different models.
+            if isinstance(lists, Ragged) and self._follows_files(lists.lengths):
+                return self.numbers(names[0])
+            return lists
+        columns = [self.numbers(name, may_ignore=may_ignore) for name in names]
+        return np.column_stack(columns) if columns[1:] else columns[0]
+
+    def _follows_files(self, values: Array) -> bool:
+        """Whether they change only where another file begins."""
+        changes = np.flatnonzero(np.diff(values))
+        files = self.addresses[0].file_numbers
+        return bool((files[changes] != files[changes + 1]).all())
 
     def labels(self, name: str) -> Labels:
         series = self.single(name)

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 BLOCK = 65_536  # a few float64 temporaries of this length stay in the cache
 CLIP = 1e-12
+NOT_OFFERED = -1e30  # the logit of a choice that a row does not have; it stands for −∞
 
 
 def blocks(rows: int, width: int = 1) -> Iterator[slice]:

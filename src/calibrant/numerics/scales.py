@@ -3,4 +3,5 @@
 from typing import Literal
 
 Scale = Literal["probability", "logit", "raw"]
+WrittenScale = Literal["probability", "logit", "log", "raw"]
 Binning = Literal["width", "mass"]

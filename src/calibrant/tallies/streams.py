@@ -20,7 +20,14 @@ from calibrant.data.left_out import LeftOut
 from calibrant.errors import only_some_rows
 from calibrant.formats.attributes import attribute_in
 from calibrant.formats.calibrated import calibrated
-from calibrant.formats.interpret import find_columns, interpret_block, known_classes, label_columns
+from calibrant.formats.interpret import (
+    Found,
+    find_columns,
+    interpret_block,
+    known_classes,
+    label_columns,
+    to_ignore,
+)
 from calibrant.formats.stream import Stream
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Array, as_probability
@@ -65,11 +72,11 @@ def reading_of(stream: Stream, *, with_ids: bool = False) -> Reading:
     found = find_columns(first, columns)
     bands = _bands(stream, found.get("by", []))
     reading = Reading(columns, stream.class_order, stream.origin.calibrator, bands=bands)
-    names = [n for n in label_columns(found, columns) if not first.get(n).dtype.is_nested()]
+    names = [n for n in label_columns(found, columns) if not first.has_lists(n)]
     if not names:
         return reading
     needed = found["score"] if columns.drop_missing else []
-    work, doing = partial(_spellings, names, needed), "Listing the labels of"
+    work, doing = partial(_spellings, names, needed, found, columns), "Listing the labels of"
     seen = one_pass(stream.tables, work, _all_spellings, doing, stream.origin.scheduler)
     if any(len(spellings) > limits.CLASSES for spellings in seen.values()):
         return replace(reading, free_text=True)
@@ -122,8 +129,17 @@ def _stacked(parts: Iterable[Array]) -> Array:
     return np.hstack(list(parts))
 
 
-def _spellings(names: list[str], needed: list[str], table: Table, numbers: object) -> Spellings:
-    """Of the rows that have a value in each `needed` column."""
+def _spellings(
+    names: list[str],
+    needed: list[str],
+    roles: Found,
+    columns: Columns,
+    table: Table,
+    numbers: object,
+) -> Spellings:
+    """Of the rows that are not ignored, and have a value in each `needed` column."""
+    if columns.ignore is not None and table.frame.height:
+        table = table.keep(~to_ignore(table, roles, columns))
     if needed and table.frame.height:
         table = table.keep(~np.any([table.missing(name) for name in needed], axis=0))
     found = {name: table.labels(name) for name in names if table.frame.height}

@@ -45,14 +45,18 @@ def _code() -> tuple[str, bytes]:
 def save_model(calibrator: Calibrator, folder: Path, run_id: str, model_id: str) -> None:
     """Not through `pyfunc.save_model`, which copies in the current folder's project files."""
     name, code = _code()
-    shape = (-1, calibrator.classes_) if calibrator.classes_ else (-1,)
+    shape = (
+        (-1, -1 if calibrator.has_choices_ else calibrator.classes_)
+        if calibrator.classes_
+        else (-1,)
+    )
     probabilities = mlflow.types.Schema([mlflow.types.TensorSpec(np.dtype("float64"), shape)])
     model = mlflow.models.Model(
         run_id=run_id,
         model_id=model_id,
         # MLflow enforces an input schema, and none admits both bare arrays and named columns.
         signature=mlflow.models.ModelSignature(outputs=probabilities),
-        metadata={"score_columns": calibrator.columns_, "scale": calibrator.scale}
+        metadata={"score_columns": calibrator.columns_, "scale": calibrator.written.scale}
         | ({"other_columns": calibrator.inputs_} if calibrator.inputs_ else {}),
     )
     mlflow.pyfunc.add_to_model(

@@ -41,6 +41,7 @@ def usable(dataset: Dataset, use: str) -> tuple[Dataset, list[str]]:
 def _fit(method: str, dataset: Dataset) -> Calibrator:
     calibrator = selection.fit(method, dataset.predictions.finest)
     calibrator.columns_, calibrator.format_ = list(dataset.score_columns), dataset.origin.format
+    calibrator.written_ = dataset.written
     return calibrator
 
 

@@ -110,6 +110,7 @@ def _first_calibrator(fitted: CalibrateResult, gain: str, helps: bool) -> tuple[
         return fitted.calibrator, f"{fitted.method} beats the model's own scores {gain}."
     identity = selection.fit("none", raw)
     identity.columns_, identity.format_ = fitted.calibrator.columns_, fitted.calibrator.format_
+    identity.written_ = fitted.calibrator.written_
     identity.unused_ = list(fitted.attributes)
     return identity, "no fit beats the model's own scores, so this one changes nothing."
 
