@@ -172,7 +172,14 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
 
 def _listed_as_text(flat: Mapping[str, Any]) -> dict[str, Any]:
     """A list of columns, as the command line would give it."""
-    keys = ("by", "search", "cost", "id", *(f"columns.{name}" for name in SEVERAL))
+    keys = (
+        "by",
+        "search",
+        "cost",
+        "id",
+        "columns.ignore",
+        *(f"columns.{name}" for name in SEVERAL),
+    )
     return {k: as_typed(v) if k in keys and isinstance(v, list) else v for k, v in flat.items()}
 
 

@@ -228,6 +228,8 @@ def test_nested_columns_in_a_folder_and_beside_another_table():
         ('s,y\n"[0.9, 0.8]",1', {"normalise": True}, "yes-or-no"),
         ('s,y\n"[0.1, 0.9]",1\n"[0.1, ...]",0', {}, "line 3.*list of numbers"),
         ('s,y\n"[0,1 0,9]",1', {}, "list of numbers"),
+        ("s,y\n90%,1", {"out_of": 100}, "needs no --out-of"),
+        ('s,y\n"[0.9, 0.1]",1', {"scale": "log"}, "as probabilities do"),
         ("s,y\n0.5,1", {"ignore": 1}, "no row is left"),
     ],
 )
@@ -241,3 +243,75 @@ def test_a_name_that_is_a_number_is_not_looked_for_among_the_data():
     Path("rows.csv").write_text("place,level,value\nA,0.05,10\nA,0.95,30\n")
     with pytest.raises(InputError, match="columns are: place, level, value"):
         calibrant.read("rows.csv", lower="0.05", upper="0.95", label="value", level=0.9)
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        ((10 * P).round(), {"out_of": 10}),
+        (np.float32(7 * P), {"out_of": 7}),
+        (np.log(P), {"scale": "log"}),
+        (np.log(P).round(1), {"scale": "log"}),
+    ],
+)
+def test_a_cutoff_is_on_the_files_own_scale(column, options):
+    frame = pl.DataFrame({"s": column, "y": Y, "half": np.arange(len(Y)) % 2})
+    rows = calibrant.read(frame, score="s", label="y", by="half", **options)
+    found = calibrant.threshold(rows, recall=0.7)
+    assert np.mean(column.astype(float) >= found.threshold) == approx(found.kept)
+    assert repr(found.threshold) in found.finding
+    for half, cutoff, kept in found.slices.select("slice", "threshold", "kept").rows():
+        assert np.mean(column.astype(float)[int(half) :: 2] >= cutoff) == approx(kept)
+
+
+def test_a_label_to_ignore_drops_no_real_score():
+    frame = pl.DataFrame({"z": [-1.0, 2, 0, -1, -100], "y": [1, 0, -1, 0, 1]})
+    assert (
+        calibrant.read(frame, score="z", scale="logit", label="y", ignore=[-1, -100]).dropped == 2
+    )
+
+
+def test_labels_in_brackets_are_classes():
+    frame = pl.DataFrame(
+        {"p_[PAD]": [0.9, 0.2], "p_[0, 10]": [0.1, 0.8], "y": ["[PAD]", "[0, 10]"]}
+    )
+    rows = calibrant.read(frame, score=["p_*"], label="y")
+    assert rows.to_frame()["outcome"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("scale", ["log", "probability"])
+def test_other_rows_may_have_other_numbers_of_choices(cli, scale):
+    def save(name, y, scores):
+        write(name, {"s": scores if scale == "log" else [softmax(row) for row in scores], "y": y})
+
+    save("five.jsonl", *ragged())
+    save("three.jsonl", *ragged(most=3, seed=1))
+    save("two.jsonl", *ragged(most=2, seed=2))
+    given = ["--score", "s", "--label", "y", "--scale", scale, "--method", "temperature", "--json"]
+    for fit, test in (("five", "three"), ("five", "two"), ("two", "five")):
+        ran = cli(
+            "calibrate", f"{fit}.jsonl", *given, "--test", f"{test}.jsonl", "--out", "cal.json"
+        )
+        audit = cli("audit", f"{test}.jsonl", "--label", "y", "--calibrator", "cal.json", "--json")
+        assert audit.json["metrics"]["brier"] == approx(ran.json["after"]["brier"])
+    cli("calibrate", "two.jsonl", *given, "--out", "cal.json")
+    assert cli("audit", "five.jsonl", "--label", "y", "--calibrator", "cal.json").code == 2
+
+
+def test_a_large_file_whose_first_rows_have_one_length(cli, small_limits):
+    (y, scores), (later_y, later) = ragged(4_000, 2), ragged(4_000, 4)
+    write("rows.jsonl", {"s": scores + later, "y": y + later_y})
+    fit = ["calibrate", "rows.jsonl", "--score", "s", "--label", "y", "--scale", "log"]
+    assert "--exact" in cli(*fit).err and cli(*fit, "--exact", "--out", "cal.json").code == 0
+    assert cli("apply", "cal.json", "rows.jsonl", "--out", "new.parquet").code == 0
+    new = pl.read_parquet("new.parquet")
+    assert (new["s"].list.len() == new["calibrated_scores"].list.len()).all()
+
+
+def test_a_calibrator_finds_its_field_in_nested_records():
+    frame = pl.DataFrame(NESTED)
+    calibrator = calibrant.calibrate(
+        calibrant.read(frame, score="out.top.score", label="y")
+    ).calibrator
+    for given in (frame, frame.to_pandas(), frame.to_dicts()):
+        assert calibrator.predict(given) == approx(calibrator.predict(P))

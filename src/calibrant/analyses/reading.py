@@ -11,6 +11,7 @@ from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import flag_of
+from calibrant.data.written import values_to_ignore
 from calibrant.errors import InputError, listing
 from calibrant.files import MODEL_URI, RUN_URI
 from calibrant.formats.rescore import is_calibrated
@@ -87,8 +88,9 @@ def _for_calibrator(columns: Columns, calibrator: Calibrator) -> Columns:
     score = columns.score
     if score is None and not columns.is_coco:
         score = ",".join(calibrator.columns_) or None
+    ignore = dict.fromkeys([*values_to_ignore(columns.ignore), *values_to_ignore(written.ignore)])
     columns = replace(columns, scale=written.scale, score=score, out_of=written.out_of)
-    return replace(columns, normalise=written.normalise, ignore=columns.ignore or written.ignore)
+    return replace(columns, normalise=written.normalise, ignore=",".join(ignore) or None)
 
 
 def read_settled(source: Any, settled: Settled, scheduler: str | None = None) -> Dataset:

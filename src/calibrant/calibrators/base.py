@@ -11,7 +11,7 @@ import numpy as np
 from calibrant.calibrators import ends
 from calibrant.calibrators.ends import BinaryEnds, ClassEnds
 from calibrant.data import checks
-from calibrant.data.attributes import Attribute, Attributes, columns_of
+from calibrant.data.attributes import Attribute, Attributes, columns_of, with_fields
 from calibrant.data.classes import classes_of, column_names, column_order
 from calibrant.data.columns import Question
 from calibrant.data.labels import class_labels
@@ -166,7 +166,7 @@ class Calibrator(ABC):
         `inputs_` are columns of that table too, or else of `by`: a frame, a dict or one array.
         """
         self._require_fit()
-        beside = columns_of(scores)
+        beside = with_fields(columns_of(scores), [*self.columns_, *self.inputs_])
         attributes = self._attributes(beside, by)
         if names := [name for name in beside if name not in (*attributes, *self.unused_)]:
             chosen = {name: beside[name] for name in self.arrange(names)}

@@ -13,6 +13,7 @@ LATE_LABELS = (
     "That is fair only if they are missing by chance: "
     "where one outcome's labels come later, keep just the rows old enough to have either."
 )
+OWN_CHOICES = "Rows with their own numbers of choices cannot be tallied, so pass --exact."
 
 
 def _leave_out(value: float, where: "Locator") -> str:

@@ -148,6 +148,18 @@ def columns_of(table: Any) -> dict[str, Any]:
     return dict(zip(names, listed, strict=True))
 
 
+def with_fields(columns: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
+    """With each of these that is a field of a column of records, as output.score is."""
+    found = dict(columns)
+    for path in (path for path in paths if path not in columns):
+        if root := next((name for name in columns if path.startswith(f"{name}.")), None):
+            values = [columns[root]] if isinstance(columns[root], dict) else columns[root]
+            for key in path.removeprefix(f"{root}.").split("."):
+                values = [row.get(key) if isinstance(row, dict) else None for row in values]
+            found[path] = values
+    return found
+
+
 def named_columns(given: Any, otherwise: str) -> dict[str, Any]:
     """A frame's or a dict's columns, or one column under the name that it has, if any."""
     if columns := columns_of(given):

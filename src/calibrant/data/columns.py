@@ -37,7 +37,9 @@ class ScoreColumns:
     out_of: float | None = option(None, "The score runs from 0 to this, such as 10 or 100.", gt=0)
     normalise: bool = option(False, "Scale up class probabilities that add up to less than 1.")
     ignore: str | None = option(
-        None, "Leave out and count the rows with this label or score, such as -100 or no_answer."
+        None,
+        "Leave out and count the rows with this label or score, such as -100 or no_answer. "
+        "A,B gives two.",
     )
     label: str | None = column(
         "The true class: a column or a .npy file. With one score, that score is P(positive)."

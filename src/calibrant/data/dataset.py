@@ -18,7 +18,7 @@ from calibrant.data.predictions import Classes, Predictions, Tallied, in_order_s
 from calibrant.data.sampling import heaviest_if_by_class
 from calibrant.data.written import Written
 from calibrant.errors import count
-from calibrant.numerics.arrays import Array, weighted
+from calibrant.numerics.arrays import NOT_OFFERED, Array, as_logit, weighted
 from calibrant.numerics.scales import Scale
 
 ATTRIBUTE = "column:"
@@ -263,6 +263,23 @@ class Dataset:
             columns |= {"label": kind, "outcome": right.astype(np.float64)}
         frame = self._collected[row].with_columns(pl.DataFrame(columns))
         return replace(self, frame=frame.lazy(), source_rows=len(counts))
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether its rows have their own numbers of classes."""
+        is_logits = self.scale == "logit" and self.has("scores")
+        return is_logits and bool((self.column("scores") == NOT_OFFERED).any())
+
+    def as_choices(self, width: int) -> Self:
+        """As logits, with room in each row for so many classes."""
+        logits = as_logit(self.column("scores"), self.scale).astype(np.float64)
+        logits = np.pad(logits, [(0, 0), (0, width - logits.shape[1])], constant_values=NOT_OFFERED)
+        rows = Predictions.check(self.column("label"), logits, scale="logit")
+        written = self.written or Written(self.scale)
+        written = replace(written, choices=written.scale == "probability")
+        return replace(
+            self.with_columns(*Dataset.of(rows).to_frame()), scale="logit", written=written
+        )
 
     def in_class_order(self, columns: tuple[str, ...]) -> Self:
         """With the classes in the order of another dataset's score columns."""

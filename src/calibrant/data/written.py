@@ -1,5 +1,7 @@
 """Scores as a model wrote them, and the probabilities or logits that they stand for."""
 
+import math
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from calibrant.data import checks
 from calibrant.data.checks import ARRAYS, HAIR, Locator
+from calibrant.data.classes import NUMBER, loosely
 from calibrant.errors import InputError, check_choice
 from calibrant.numerics.arrays import CLIP, Array
 from calibrant.numerics.scales import Scale, WrittenScale
@@ -38,6 +41,10 @@ def maybe_ragged(values: Any) -> Any:
     if lengths.min() == lengths.max():
         return values
     return Ragged.of(checks.numbers(np.hstack(list(values)), "score"), lengths)
+
+
+def values_to_ignore(option: str | None) -> list[str]:
+    return [] if option is None else [word.strip() for word in option.split(",")]
 
 
 class Scores(NamedTuple):
@@ -80,18 +87,27 @@ class Written:
         """They are still to be checked. If `given` is `Ragged`, probabilities need `choices`."""
         values = given.values if isinstance(given, Ragged) else checks.numbers(given, "score")
         scale = self.scale_of(several=values.ndim == 2)
+        if self.out_of or self.scale == "log":
+            values = values.astype(np.float64, copy=False)
+        notes: tuple[str, ...] = ()
+        if self.scale == "log" and values.ndim == 2 and values.min() >= 0 and values.max() <= 1:
+            raise InputError(
+                f"{where.subject('score')} lies in [0, 1], as probabilities do and their "
+                "logarithms cannot."
+            )
         if self.scale == "log" and values.ndim == 1:
             rule = "a log-probability is at most 0"
             values = np.exp(checks.in_range(values, -np.inf, HAIR, "score", where, rule))
         if self.out_of:
             rule, most = f"it runs from 0 to {self.out_of:g}", self.out_of * (1 + HAIR)
             values = checks.in_range(values, -HAIR * self.out_of, most, "score", where, rule)
+            if self.out_of >= 5 and len(values) >= 30 and 0 < values.max() <= 1:
+                notes = (f"No score is above 1, though they are taken as out of {self.out_of:g}.",)
             values = values / self.out_of
         if self.normalise:
             values = _normalised(values, where)
-        notes: tuple[str, ...] = ()
         if (scale == "probability" or self.choices) and (values.min() < 0 or values.max() > 1):
-            notes = ("Some scores were a hair outside [0, 1], and were moved to its ends.",)
+            notes += ("Some scores were a hair outside [0, 1], and were moved to its ends.",)
         if self.choices:
             values = checks.scores(values, "probability", where)
             values = np.log(np.maximum(values, CLIP, dtype=np.float64))
@@ -102,6 +118,36 @@ class Written:
             values = np.where(given.offered, values, -np.inf)
             notes += (f"A row has from {given.lengths.min()} to {given.lengths.max()} choices.",)
         return Scores(values, scale, notes)
+
+    def cutoff_for(self, probability: float) -> float:
+        """The written score from which one score a row is at least this probability."""
+        if self.scale == "log":
+            exact = math.log(probability) if probability else -sys.float_info.max
+            short = float(f"{exact:.12g}")
+            return (
+                short
+                if np.exp(short) == probability
+                else max(exact - 4e-16 * (1 - exact), -sys.float_info.max)
+            )
+        if not self.out_of:
+            return probability
+        short = float(f"{probability * self.out_of:.12g}")
+        return (
+            short if short / self.out_of == probability else probability * self.out_of * (1 - 4e-16)
+        )
+
+    def ignored_scores(self) -> list[str]:
+        """The values to ignore that cannot be a real score. The others are meant for labels."""
+
+        def may_be_real(word: str) -> bool:
+            if not NUMBER.fullmatch(word):
+                return False
+            number = float(loosely(word))
+            if self.scale == "probability":
+                return 0 <= number <= (self.out_of or 1)
+            return number > -99 and (number <= 0 if self.scale == "log" else number < 99)
+
+        return [word for word in values_to_ignore(self.ignore) if not may_be_real(word)]
 
     def checked(self, given: Any, where: Locator = ARRAYS) -> Array:
         """The values that `read` gives, checked."""

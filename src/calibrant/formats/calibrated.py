@@ -25,6 +25,11 @@ def calibrated(rows: Dataset, calibrator: Calibrator | None) -> Dataset:
     """With the probabilities that `apply` would write. The rows must be in memory."""
     if calibrator is None:
         return rows
+    if rows.scale != calibrator.scale:
+        raise InputError(
+            f"The rows of {rows.origin.name} differ in their numbers of choices, "
+            "but those that fitted the calibrator did not."
+        )
     attributes = rows.attributes("inputs")
     rows = replace(rows, notes=(*rows.notes, *calibrator.unseen(attributes).values()))
     if not rows.has("scores"):

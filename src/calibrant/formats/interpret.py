@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from calibrant.data import roles
+from calibrant.data.advice import OWN_CHOICES
 from calibrant.data.classes import classes_of
 from calibrant.data.columns import INPUT, INTERVAL_OPTIONS, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
-from calibrant.data.written import Written
+from calibrant.data.written import Ragged, Written, values_to_ignore
 from calibrant.errors import InputError, listing
 from calibrant.formats.attributes import described
-from calibrant.formats.scores import ignored, score_columns
+from calibrant.formats.scores import ignored, refuse_percentages, score_columns
 from calibrant.formats.table import Table
 from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
@@ -97,10 +98,9 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
 
 
 def to_ignore(table: Table, found: Found, columns: Columns) -> Array:
-    if columns.ignore is None:
-        return np.zeros(table.frame.height, dtype=bool)
-    names = [name for role in ("score", "label", "correct") for name in found.get(role, [])]
-    return ignored(table, names, columns.ignore)
+    labels = [name for role in ("label", "predicted", "correct") for name in found.get(role, [])]
+    by_score = ignored(table, found.get("score", []), written_in(columns).ignored_scores())
+    return by_score | ignored(table, labels, values_to_ignore(columns.ignore))
 
 
 def written_in(columns: Columns) -> Written:
@@ -135,9 +135,12 @@ def _of_intervals(table: Table, found: Found, columns: Columns, options: dict[st
 
 def _of_scores(table: Table, found: Found, columns: Columns, options: dict[str, Any]) -> Dataset:
     make = partial(_with_roles, table, found, columns, options)
-    rows = roles.with_scores(
-        make, table.scores(found["score"], may_ignore=True), written_in(columns), options["where"]
-    )
+    if columns.out_of:
+        refuse_percentages(table, found["score"])
+    given = table.scores(found["score"], may_ignore=True)
+    if isinstance(given, Ragged) and table.bands is not None:  # only a block has those
+        raise InputError(f"{table.name} has lists that differ in length. {OWN_CHOICES}")
+    rows = roles.with_scores(make, given, written_in(columns), options["where"])
     if skipped := [n for n in table.found("score", columns.score or "") if n not in found["score"]]:
         return replace(rows, notes=(f"Not taken for scores: {listing(skipped, 5)}.", *rows.notes))
     return rows
@@ -187,7 +190,7 @@ def _classes(table: Table, found: Found) -> Any:
     labels = found["label"]
     if len(labels) > 1:
         return {name: table.numbers(name, flags=True) for name in labels}
-    if len(found["score"]) == 1 or table.has_lists(labels[0]):
+    if len(found["score"]) == 1 or table.get(labels[0]).dtype.is_nested():
         return table.numbers(labels[0])
     return table.labels(labels[0])
 

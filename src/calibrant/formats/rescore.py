@@ -14,6 +14,7 @@ import polars as pl
 
 from calibrant import progress
 from calibrant.calibrators import Calibrator
+from calibrant.data import checks
 from calibrant.data.attributes import Attributes, taken
 from calibrant.data.checks import Locator
 from calibrant.data.columns import Columns
@@ -28,7 +29,7 @@ from calibrant.formats.frames import FRAME
 from calibrant.formats.locations import Files, list_files, one_file
 from calibrant.formats.parts import Tables
 from calibrant.formats.records import JsonLines
-from calibrant.formats.scores import ignored, score_columns
+from calibrant.formats.scores import ignored, refuse_percentages, score_columns
 from calibrant.formats.table import Table
 from calibrant.formats.tables import detect
 from calibrant.formats.widening import concatenated
@@ -84,18 +85,18 @@ def rescore(
         files or source, Wanted([*patterns, *calibrator.inputs_], sheet, whole=True)
     )
     writer = writer_for(out) if out else None
-    unseen: dict[str, str] = {}
-    scored = partial(_scored, calibrator, patterns, keep_missing, writer, unseen)
+    notes: dict[str, str] = {}
+    scored = partial(_scored, calibrator, patterns, keep_missing, writer, notes)
     if not tables.at_once:
         written = _in_blocks(tables, scored, out, collect)
-        return written._replace(notes=[*written.notes, *unseen.values()])
+        return written._replace(notes=[*written.notes, *notes.values()])
     table = scored(whole := tables.whole())
     _require_scores(table.get(COLUMN).count(), table.name)
     if out and writer:
         if in_place and writer.score_column and whole.frame.width > 1:
             raise InputError(f"{out} would keep only the calibrated scores. Name another file.")
         write_tables(iter([as_written(table, writer)]), out)
-    return Rescored(table.frame.height, table.frame, list(unseen.values()))
+    return Rescored(table.frame.height, table.frame, list(notes.values()))
 
 
 def _require_scores(scored: int, name: str) -> None:
@@ -174,10 +175,10 @@ def _scored(
     patterns: Sequence[str],
     keep_missing: bool,
     writer: Format | None,
-    unseen: dict[str, str],
+    notes: dict[str, str],
     table: Table,
 ) -> Table:
-    """It adds to `unseen` what the calibrator has to say of the table's other columns."""
+    """It adds to `notes` what there is to say of the table, once for each subject."""
     matched = [
         n for pattern in patterns for n in score_columns(table, pattern, table.columns(pattern))
     ]
@@ -185,8 +186,8 @@ def _scored(
         strangers = listing(name for name in matched if name not in names)
         raise InputError(f"This calibrator was not fitted on {strangers}. Narrow --score.")
     by = {name: attribute_in(table, table.column(name), name) for name in calibrator.inputs_}
-    unseen |= calibrator.unseen(by)
-    values, lengths = _calibrated(calibrator, table, names, by, keep_missing)
+    notes |= calibrator.unseen(by)
+    values, lengths = _calibrated(calibrator, table, names, by, keep_missing, notes)
 
     added: dict[str, Any] = {COLUMN: values if values.ndim == 1 else values.max(1)}
     if len(names) > 1:
@@ -212,32 +213,53 @@ def _lists(values: Array, lengths: Array | None, writer: Format | None) -> Any:
         return values
     lists = pl.Series(values).arr.to_list()
     lists = lists if lengths is None else lists.list.head(pl.lit(pl.Series(lengths)))
+    lists = pl.select(pl.when(lists.list.len() > 0).then(lists)).to_series()
     if writer and writer.is_text:
         return "[" + lists.cast(pl.List(pl.String)).list.join(", ") + "]"
     return lists
 
 
 def _calibrated(
-    calibrator: Calibrator, table: Table, names: list[str], by: Attributes, keep_missing: bool
+    calibrator: Calibrator,
+    table: Table,
+    names: list[str],
+    by: Attributes,
+    keep_missing: bool,
+    notes: dict[str, str],
 ) -> tuple[Array, Array | None]:
-    """NaN for a row that lacks a score, if those are kept. And the rows' lengths, if unequal."""
+    """NaN for a row that lacks a score, if those are kept. And the lengths of lists of choices."""
     missing = np.any([table.missing(name) for name in names], axis=0)
     if missing.any() and not keep_missing:
         name = next(name for name in names if table.missing(name).any())
         advice = "Pass --keep-missing to leave such rows empty."
         table.refuse(name, table.missing(name), advice=advice)
-    if calibrator.written.ignore is not None:
-        missing = missing | ignored(table, names, calibrator.written.ignore)
+    if (skipped := ignored(table, names, calibrator.written.ignored_scores())).any():
+        missing = missing | skipped
+        notes["--ignore"] = "Rows whose score is one that the fit ignored are left empty."
+    if calibrator.written.out_of:
+        refuse_percentages(table, names)
     if missing.all():
         return np.full((len(missing), *filter(None, [calibrator.classes_])), np.nan), None
     known, by = (table.keep(~missing), taken(by, ~missing)) if missing.any() else (table, by)
     given, where = known.scores(names), Locator(known.place, {"score": listing(names, 3)})
-    mapped = calibrator.predict_checked(calibrator.written.checked(given, where), by)
+    try:
+        score, scale, said = calibrator.written.read(given, where)
+        score = checks.scores(score, scale, where)
+    except InputError as error:  # its advice is on options that only a fit takes
+        fault, _, advice = str(error).partition("\n")
+        refit = "\nIf they are written in another way than its own were, fit the calibrator again."
+        raise InputError(fault + refit if "pass --" in advice else str(error)) from error
+    notes |= {note: note for note in said if not isinstance(given, Ragged)}
+    mapped = calibrator.predict_checked(score, by)
     values, lengths = np.full((len(missing), *mapped.shape[1:]), np.nan), None
     values[~missing] = mapped
-    if isinstance(given, Ragged):
+    if (
+        calibrator.has_choices_
+        and table.get(names[0]).dtype in (pl.List, pl.String)
+        and not names[1:]
+    ):
         lengths = np.zeros(len(missing), np.int64)
-        lengths[~missing] = given.lengths
+        lengths[~missing] = given.lengths if isinstance(given, Ragged) else given.shape[1]
     return values, lengths
 
 
@@ -267,6 +289,8 @@ def original_scores(dataset: Dataset) -> Columns | None:
     values = table.matrix(found)
     if np.nanmax(values) <= 0:  # log-probabilities and logits cannot be told apart
         return None
+    if found[1:] and np.nanmin(values) >= 0 and abs(np.nanmean(values.sum(1)) - 1) > 0.01:
+        return None  # they are out of some number, or are to be normalised
     if np.nanmin(values) >= 0 and np.nanmax(values) <= 1:
         return replace(origin.columns, score=",".join(found), scale="probability")
     return replace(origin.columns, score=",".join(found), scale="logit" if found[1:] else "raw")

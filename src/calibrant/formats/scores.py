@@ -31,12 +31,18 @@ def score_columns(table: Table, wanted: str, names: list[str]) -> list[str]:
     return [name for name in names if _can_be_score(table, name)] or names
 
 
-def ignored(table: Table, names: list[str], values: str) -> Array:
-    """The rows that have one of these values, separated by commas, in any of these columns."""
-    words = [word.strip() for word in values.split(",")]
+def refuse_percentages(table: Table, names: list[str]) -> None:
+    """With --out-of, they would be divided twice."""
+    for name in (name for name in names if table.get(name).dtype == pl.String):
+        if (bad := table.get(name).str.contains("%", literal=True).fill_null(False)).any():
+            table.refuse(name, bad, "a percentage is a probability already, and needs no --out-of")
+
+
+def ignored(table: Table, names: list[str], words: list[str]) -> Array:
+    """The rows that have one of these values in any of these columns."""
     numbers = [float(loosely(word)) for word in words if NUMBER.fullmatch(word)]
     found = np.zeros(table.frame.height, dtype=bool)
-    for name in (name for name in names if not table.get(name).dtype.is_nested()):
+    for name in (name for name in names if words and not table.get(name).dtype.is_nested()):
         column = table.single(name)
         if not column.dtype.is_numeric():
             column = tidied(column.cast(pl.String))

@@ -260,7 +260,7 @@ class Table:
         """Whether each row has several numbers. Text may, as in [0.1, 0.9]."""
         series = self.get(name)
         if series.dtype == pl.String:
-            return bool(series.head(100).str.contains(r"^\s*\[").any())
+            return bool(series.head(100).str.contains(r"(?i)^\s*\[\s*([-+.\d]|nan|inf)").any())
         return isinstance(series.dtype, pl.List | pl.Array) or spark.is_vector(series)
 
     def _lists(self, name: str) -> Array | Ragged:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from calibrant.numerics.arrays import cores
@@ -24,4 +25,5 @@ def in_order(work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> It
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        with suppress(RuntimeError):  # the garbage collector may get here in one of its threads
+            pool.shutdown(cancel_futures=True)

@@ -72,7 +72,7 @@ def reading_of(stream: Stream, *, with_ids: bool = False) -> Reading:
     found = find_columns(first, columns)
     bands = _bands(stream, found.get("by", []))
     reading = Reading(columns, stream.class_order, stream.origin.calibrator, bands=bands)
-    names = [n for n in label_columns(found, columns) if not first.has_lists(n)]
+    names = [n for n in label_columns(found, columns) if not first.get(n).dtype.is_nested()]
     if not names:
         return reading
     needed = found["score"] if columns.drop_missing else []

@@ -10,6 +10,7 @@ import polars as pl
 
 from calibrant import limits
 from calibrant.data import checks
+from calibrant.data.advice import OWN_CHOICES
 from calibrant.data.dataset import ATTRIBUTE, Dataset
 from calibrant.data.keys import numbered
 from calibrant.data.labels import Labels
@@ -190,6 +191,11 @@ def _what_all_are_like(parts: Sequence[Summary]) -> Dataset:
             raise InputError(
                 f"{other.origin.name} has rows with {kind_of(other)}, "
                 f"but {first.origin.name} has some with {kind_of(first)}."
+                + (
+                    f" {OWN_CHOICES}"
+                    if first.scale == "logit" and len(first.score_columns) == 1
+                    else ""
+                )
             )
     return first
 

@@ -42,6 +42,7 @@ def _fit(method: str, dataset: Dataset) -> Calibrator:
     calibrator = selection.fit(method, dataset.predictions.finest)
     calibrator.columns_, calibrator.format_ = list(dataset.score_columns), dataset.origin.format
     calibrator.written_ = dataset.written
+    calibrator.has_choices_ |= bool(dataset.written and dataset.written.choices)
     return calibrator
 
 

@@ -1,6 +1,6 @@
 """Fitting a calibrator, and reporting what it gains and costs on held-out rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -151,10 +151,19 @@ def gain_in(
     return gain, (low - noise / 2, high + noise)
 
 
+def _alike_in_choices(*datasets: Dataset) -> Sequence[Dataset]:
+    if any(rows.tallied for rows in datasets) or not any(rows.has_choices for rows in datasets):
+        return datasets
+    width = max(rows.column("scores").shape[1] for rows in datasets)
+    return [rows.as_choices(width) for rows in datasets]
+
+
 def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) -> CalibrateResult:
     method, bins, top, seed = options.method, options.bins, options.top, options.seed
     cases, tally = dataset.predictions.cases, error.describe(dataset, bins)
     dataset, of_tally = usable(dataset, "The calibrator was fitted on")
+    if held_out is not None and held_out.question == dataset.question == "multiclass":
+        dataset, held_out = _alike_in_choices(dataset, held_out)
     fitting, test, cutoffs = dataset.predictions, None, options.cutoff
     notes = [*dataset.cautions, *dataset.notes, *of_tally]
     if held_out is not None:

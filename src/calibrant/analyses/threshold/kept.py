@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from calibrant.data.predictions import Predictions
-from calibrant.numerics.arrays import Array, as_probability, at_label, part, ratio, weighted
+from calibrant.numerics.arrays import (
+    NOT_OFFERED,
+    Array,
+    as_probability,
+    at_label,
+    part,
+    ratio,
+    weighted,
+)
 from calibrant.stats.promise import candidates
 from calibrant.stats.recall import Wanted
 
@@ -39,7 +47,7 @@ class Kept:
         ends = np.searchsorted(-self.rows.score, -cutoffs, side="right")
         return self._running[0][ends], self._running[1][ends]
 
-    @property
+    @cached_property
     def totals(self) -> tuple[float, float]:
         """The weight that could be kept, and the weight that should be."""
         return self._running[0][-1], self._running[1][-1] + len(self.missed)
@@ -84,9 +92,10 @@ class Sets(Kept):
         kept = reaching(self.scores[places], part(self.rows.weight, places[0]))
         return kept, reaching(wanted.score, wanted.weight)
 
-    @property
+    @cached_property
     def totals(self) -> tuple[float, float]:
-        return self.rows.total * self.scores.shape[1], self.rows.total
+        offered = np.count_nonzero(self.rows.given != NOT_OFFERED, axis=1)
+        return float(weighted(offered, self.rows.weight).sum()), self.rows.total
 
     def wanted(self) -> Wanted:
         rows, labels = self.rows, self.rows.truth

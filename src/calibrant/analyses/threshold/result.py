@@ -165,6 +165,13 @@ def _slices(dataset: Dataset, kind: type[Kept]) -> Iterator[tuple[str, Kept]]:
             )
 
 
+def _as_written(cutoff: float | None, dataset: Dataset) -> float | None:
+    """To be compared with the source's own column. Among classes it is a probability."""
+    if cutoff is None or dataset.written is None or dataset.question == "multiclass":
+        return cutoff
+    return dataset.written.cutoff_for(float(cutoff))
+
+
 def _figures(
     sums: tuple[Array, Array], totals: tuple[float, float], dataset: Dataset, options: Threshold
 ) -> pl.DataFrame:
@@ -187,7 +194,11 @@ def _by_slice(
         sums = kept.sums(np.array([otherwise if chosen.cutoff is None else chosen.cutoff]))
         pooled += sums
         lines.append(
-            {"slice": name, "rows": kept.rows.cases, "threshold": chosen.cutoff}
+            {
+                "slice": name,
+                "rows": kept.rows.cases,
+                "threshold": _as_written(chosen.cutoff, dataset),
+            }
             | _figures(sums, kept.totals, dataset, options).row(0, named=True)
             | {"largest_unit": chosen.largest, "note": chosen.why_not}
         )
@@ -225,7 +236,12 @@ def threshold(dataset: Dataset, options: Threshold) -> ThresholdResult:
     chosen, cutoffs = choose(kept, dataset, options, 1 - options.confidence), kept.cutoffs
     points = np.append(cutoffs, np.inf if chosen.cutoff is None else chosen.cutoff)
     table = _figures(kept.sums(points), kept.totals, dataset, options)
-    curve, at = table[:-1].insert_column(0, pl.Series("cutoff", cutoffs)), table.row(-1, named=True)
+    curve, at = (
+        table[:-1].insert_column(
+            0, pl.Series("cutoff", [_as_written(cutoff, dataset) for cutoff in cutoffs])
+        ),
+        table.row(-1, named=True),
+    )
     if chosen.certified is not None:
         curve = curve.with_columns(certified=chosen.certified)
     if isinstance(kept, Sets) and chosen.cutoff is not None:
@@ -241,7 +257,10 @@ def threshold(dataset: Dataset, options: Threshold) -> ThresholdResult:
             f"bucket. With --exact, a {'higher' if options.recall else 'lower'} cutoff may be "
             "certified."
         )
+    chosen = chosen._replace(cutoff=_as_written(chosen.cutoff, dataset))
     finding = wording.finding(chosen, at, dataset, options)
+    if dataset.written and dataset.question == "multiclass":
+        notes.append("The cutoff is on each row's scores as probabilities that add up to 1.")
     if chosen.cutoff is None:
         notes.append(f"threshold and precision are undefined. {finding}")
     return ThresholdResult(
