@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from itertools import product
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,13 +21,11 @@ from calibrant.files import is_url
 
 PRESETS = Path(__file__).with_name("presets")
 WHOLE = ("sweep", "points")  # their keys are data, so they are replaced whole and never merged
-Model = TypeVar("Model", bound=BaseModel)
-Sweep = TypeVar("Sweep", bound=Swept)
 FIXED = (*WHOLE, "kind", "name", "description", "fail_if", "baseline")
 OF_A_WHOLE_BATCH = ("pattern", "fit", "rank", "eval.rank")
 
 
-class Point(NamedTuple, Generic[Sweep]):
+class Point[Sweep: Swept](NamedTuple):
     overrides: dict[str, Any]
     config: Sweep
 
@@ -80,7 +78,7 @@ def _keys(model: type, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def _validate(model: type[Model], flat: Mapping[str, Any], source: str) -> Model:
+def _validate[Model: BaseModel](model: type[Model], flat: Mapping[str, Any], source: str) -> Model:
     known, nested = list(_keys(model)), dict[str, Any]()
     for key, value in flat.items():
         if within := [name for name in known if name.startswith(f"{key}.")]:
@@ -238,7 +236,7 @@ def configured(
     return config
 
 
-def expand(config: Sweep) -> list[Point[Sweep]]:
+def expand[Sweep: Swept](config: Sweep) -> list[Point[Sweep]]:
     """Every point of a sweep, each checked. A plain run is a sweep of one point."""
     extras = [flatten(point) for point in config.points] or [{}]
     size = len(extras) * math.prod(map(len, config.sweep.values()))

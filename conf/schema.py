@@ -63,7 +63,7 @@ class Named(Settings):
     def changing(self) -> list[str]:
         return self.gate_names()
 
-    def gates(self) -> "list[Gate]":
+    def gates(self) -> list[Gate]:
         if not self.fail_if:
             return []
         from calibrant.analyses import gates  # it loads NumPy

@@ -1,7 +1,7 @@
 """The public functions that run a flow."""
 
 import os
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from calibrant.analyses import Analysis
 from calibrant.analyses.recalibrate import Recalibrate
@@ -13,10 +13,8 @@ from calibrant.errors import InputError
 from calibrant.flows.launch import run
 from calibrant.flows.options import Options
 from calibrant.numerics.scales import Binning
-
-if TYPE_CHECKING:
-    from calibrant.analyses.recalibrate.result import RecalibrateResult
-    from calibrant.batch.result import BatchResult
+lazy from calibrant.analyses.recalibrate.result import RecalibrateResult
+lazy from calibrant.batch.result import BatchResult
 
 
 def _run(analysis: Analysis, source: object, columns: dict[str, Any], options: Options) -> Any:
@@ -29,7 +27,7 @@ def _run(analysis: Analysis, source: object, columns: dict[str, Any], options: O
 
 
 def evaluate(
-    pattern: "str | os.PathLike[str]",
+    pattern: str | os.PathLike[str],
     *,
     fit: str | None = None,
     rank: str = "brier",
@@ -43,7 +41,7 @@ def evaluate(
     scheduler: str | None = None,
     fresh: bool = False,
     **columns: Any,
-) -> "BatchResult":
+) -> BatchResult:
     """Audit many files of predictions, rank the models, and log it all to MLflow.
 
         result = calibrant.evaluate("preds/{model}/{seed}/{split}.parquet", score="p", label="y")
@@ -79,7 +77,7 @@ def evaluate(
 
 
 def recalibrate(
-    source: "str | os.PathLike[str]",
+    source: str | os.PathLike[str],
     *,
     method: str = "auto",
     by: str | list[str] | None = None,
@@ -88,7 +86,7 @@ def recalibrate(
     seed: int = 0,
     scheduler: str | None = None,
     **columns: Any,
-) -> "RecalibrateResult":
+) -> RecalibrateResult:
     """Fit a calibrator on recent rows, and deploy it if it beats the present one on later rows.
 
         calibrant.recalibrate(

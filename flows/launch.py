@@ -24,12 +24,12 @@ LATER = ("matplotlib.backends.backend_agg", "matplotlib.figure", "scipy.stats")
 """What a batch will need, which can load while it waits for the server."""
 
 
-def flow_for(config: Config) -> "Flow[..., Outcome]":
+def flow_for(config: Config) -> Flow[..., Outcome]:
     module = {"study": "study", Evaluate.kind: "batch"}.get(config.kind, "analysis")
     return getattr(import_module(f"calibrant.flows.{module}"), config.kind)
 
 
-def plan_of(job: BatchJob, store: Store) -> "Plan":
+def plan_of(job: BatchJob, store: Store) -> Plan:
     from calibrant.batch.plan import Point, plan
 
     points = [
@@ -51,7 +51,7 @@ def check(config: Config, options: Options) -> None:
         config.analysis.check(config.columns)
 
 
-def run(config: Config, options: Options | None = None, *, quiet: bool = False) -> "Outcome":
+def run(config: Config, options: Options | None = None, *, quiet: bool = False) -> Outcome:
     """Run a configuration from `calibrant.conf.loader.load`, as `calibrant run` does.
 
     Returns the outcome: its `result`, and the `document` that `--json` prints. If a network fails

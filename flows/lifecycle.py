@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
 from uuid import UUID
 
 from prefect import get_client
@@ -21,8 +20,6 @@ from calibrant.runtime.store import Store
 from calibrant.tasks.log import History
 from calibrant.tracking import runs
 from calibrant.tracking.tracker import Schedule, Tracker, connect
-
-Job = TypeVar("Job", bound=AnalysisJob)
 
 
 def mark_crashed(flow_runs: Sequence[str]) -> None:
@@ -70,5 +67,5 @@ def history_of(config: Config, options: Options, tracker: Tracker) -> History:
     return History(schedule, last and Baseline(last.info.run_id, last.data.metrics))
 
 
-def on_schedule(job: Job, options: Options) -> Job:
+def on_schedule[Job: AnalysisJob](job: Job, options: Options) -> Job:
     return job.model_copy(update=vars(job.analysis.on_schedule())) if options.schedule else job

@@ -56,7 +56,7 @@ class Workers:
                 progress.advance(sum(job.recipe.train.steps for job in stack.values()))
             yield stack, _or_failures(future, len(stack))
 
-    def _next(self, finished: "queue.SimpleQueue[Any]", with_gpu: bool) -> PrefectFuture[Any]:
+    def _next(self, finished: queue.SimpleQueue[Any], with_gpu: bool) -> PrefectFuture[Any]:
         """Dask would wait for ever, and in silence, for a worker that is gone."""
         absent = 0
         while absent < PATIENCE_SECONDS:

@@ -6,24 +6,22 @@ result that is freed during a flow must not be one of those, nor a dataclass tha
 """
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 
 from calibrant.errors import TrackingError
 
-P = ParamSpec("P")
-R = TypeVar("R")
 RETRY_SECONDS = [1.0, 4.0]
 LASTING = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
-def step(function: Callable[P, R]) -> Task[P, R]:
+def step[**P, R](function: Callable[P, R]) -> Task[P, R]:
     return task(cache_policy=NO_CACHE, persist_result=False)(function)
 
 
-def io_step(function: Callable[P, R]) -> Task[P, R]:
+def io_step[**P, R](function: Callable[P, R]) -> Task[P, R]:
     """A task that is tried again if a disk, a network or the tracking server fails."""
     return step(function).with_options(
         retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass

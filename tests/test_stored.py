@@ -84,12 +84,12 @@ def test_its_runs_are_listed_compared_and_repeated(project, cli, prefect):
 
 def test_the_trainer_still_gives_the_weights_that_it_reuses(project):
     from calibrant.conf.loader import load as load_config
-    from calibrant.study.keys import first_key
+    from calibrant.study.keys import keys_of
     from calibrant.study.training.trainer import train_on
 
     jobs = load_config(STUDY).jobs()
     for job, trained in zip(jobs, train_on(torch.device("cpu"), jobs, at_once=False), strict=True):
-        kept = load_file(project / f"mlruns/networks/{first_key(job)}.safetensors")
+        kept = load_file(project / f"mlruns/networks/{keys_of([job], [job])[0][-1]}.safetensors")
         for name, weights in trained.weights.items():
             torch.testing.assert_close(weights, kept[f"weights/{name}"], atol=0.02, rtol=0)
 

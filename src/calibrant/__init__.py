@@ -12,27 +12,24 @@
 MLflow, from which `runs` and `load_network` fetch.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from calibrant import calibrators, heads, metrics
-    from calibrant.api import (
-        apply,
-        audit,
-        audit_errors,
-        audit_intervals,
-        calibrate,
-        compare,
-        read,
-        threshold,
-    )
-    from calibrant.batch.runs import runs
-    from calibrant.errors import CalibrantError, GateError, InputError
-    from calibrant.estimator import CalibratedClassifier
-    from calibrant.flows.calls import evaluate, recalibrate
-    from calibrant.study.logged import load_network
-    from calibrant.tallies.tally import Tally
+# Names load on first use, so that importing the package and `--help` stay instant.
+lazy from calibrant import calibrators, heads, metrics
+lazy from calibrant.api import (
+    apply,
+    audit,
+    audit_errors,
+    audit_intervals,
+    calibrate,
+    compare,
+    read,
+    threshold,
+)
+lazy from calibrant.batch.runs import runs
+lazy from calibrant.errors import CalibrantError, GateError, InputError
+lazy from calibrant.estimator import CalibratedClassifier
+lazy from calibrant.flows.calls import evaluate, recalibrate
+lazy from calibrant.study.logged import load_network
+lazy from calibrant.tallies.tally import Tally
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,23 +54,6 @@ __all__ = [
     "runs",
     "threshold",
 ]
-_HOMES = {
-    "CalibratedClassifier": "estimator",
-    "evaluate": "flows.calls",
-    "recalibrate": "flows.calls",
-    "runs": "batch.runs",
-    "load_network": "study.logged",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Names load on first use, so that importing the package and `--help` stay instant.
-    if name in ("calibrators", "heads", "metrics"):
-        return import_module(f"calibrant.{name}")
-    if name in __all__:
-        home = "errors" if name.endswith("Error") else _HOMES.get(name, "api")
-        return getattr(import_module(f"calibrant.{home}"), name)
-    raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

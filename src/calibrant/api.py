@@ -5,9 +5,11 @@ import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, cast
 
 import polars as pl
+lazy import pandas as pd
+lazy from numpy.typing import ArrayLike
 
 from calibrant import calibrators
 from calibrant.analyses import reading
@@ -24,21 +26,16 @@ from calibrant.errors import InputError
 from calibrant.formats.rescore import rescore
 from calibrant.numerics.scales import Binning, Scale, WrittenScale
 from calibrant.tallies.tally import Tally
+lazy from calibrant.analyses.audit.coverage import CoverageResult
+lazy from calibrant.analyses.audit.scores import AuditResult
+lazy from calibrant.analyses.calibrate.result import CalibrateResult
+lazy from calibrant.analyses.compare.result import CompareResult
+lazy from calibrant.analyses.threshold.result import ThresholdResult
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from numpy.typing import ArrayLike
-
-    from calibrant.analyses.audit.coverage import CoverageResult
-    from calibrant.analyses.audit.scores import AuditResult
-    from calibrant.analyses.calibrate.result import CalibrateResult
-    from calibrant.analyses.compare.result import CompareResult
-    from calibrant.analyses.threshold.result import ThresholdResult
-
-Values: TypeAlias = "ArrayLike"
+type Values = ArrayLike
 """A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
-Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
-Several: TypeAlias = "Values | Mapping[str, Values] | pl.DataFrame | pd.DataFrame"
+type Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame
+type Several = Values | Mapping[str, Values] | pl.DataFrame | pd.DataFrame
 """One such column, or a frame or a dict of them. With a dataset, also the names of its source's."""
 
 
@@ -82,25 +79,25 @@ read.__doc__ = (read.__doc__ or "").rstrip() + "".join(
 
 
 def audit(
-    y_true: "Dataset | Tally | Values",
-    y_prob: "Values | None" = None,
+    y_true: Dataset | Tally | Values,
+    y_prob: Values | None = None,
     *,
     question: Question | None = None,
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
-    by: "Several | None" = None,
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
+    by: Several | None = None,
     bands: int | None = None,
-    search: "Several | None" = None,
+    search: Several | None = None,
     bins: int = 10,
     binning: Binning = "width",
     tolerance: float | None = None,
     repeats: int | None = None,
     seed: int = 0,
-) -> "AuditResult":
+) -> AuditResult:
     """Can these scores be trusted, and if not, what is wrong with them?
 
     >>> audit([1, 0] * 200, [0.99, 0.97] * 200).verdict
@@ -157,14 +154,14 @@ def audit_errors(
     y_prob: Values,
     *,
     within: float,
-    visible: "Values | None" = None,
-    present: "Values | None" = None,
+    visible: Values | None = None,
+    present: Values | None = None,
     scale: Scale = "probability",
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
     **options: Any,
-) -> "AuditResult":
+) -> AuditResult:
     """Audit confidence that a prediction's error is small, and say which question it answers.
 
     >>> audit_errors([0.5, 3.0], [0.9, 0.2], within=2).metrics["auroc"]
@@ -190,19 +187,19 @@ def audit_errors(
 def audit_intervals(
     y_true: Values,
     *,
-    mean: "Values | None" = None,
-    std: "Values | None" = None,
-    lower: "Values | None" = None,
-    upper: "Values | None" = None,
+    mean: Values | None = None,
+    std: Values | None = None,
+    lower: Values | None = None,
+    upper: Values | None = None,
     level: float | None = None,
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
-    by: "Several | None" = None,
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
+    by: Several | None = None,
     bands: int | None = None,
     tolerance: float | None = None,
     seed: int = 0,
-) -> "CoverageResult":
+) -> CoverageResult:
     """Do a regression's intervals hold the truth as often as they claim?
 
     >>> audit_intervals([0, 1, 2, 9], lower=[0] * 4, upper=[3] * 4, level=0.9).metrics["coverage"]
@@ -225,31 +222,31 @@ def audit_intervals(
 
 
 def calibrate(
-    y_true: "Dataset | Tally | Values",
-    y_prob: "Values | None" = None,
+    y_true: Dataset | Tally | Values,
+    y_prob: Values | None = None,
     *,
     method: str = "auto",
-    by: "Several | None" = None,
+    by: Several | None = None,
     bands: int | None = None,
-    search: "Several | None" = None,
-    test: "Dataset | Tally | tuple[Values, Values] | None" = None,
-    test_by: "Several | None" = None,
-    test_search: "Several | None" = None,
-    test_groups: "Values | None" = None,
-    test_weights: "Values | None" = None,
-    test_counts: "Values | None" = None,
+    search: Several | None = None,
+    test: Dataset | Tally | tuple[Values, Values] | None = None,
+    test_by: Several | None = None,
+    test_search: Several | None = None,
+    test_groups: Values | None = None,
+    test_weights: Values | None = None,
+    test_counts: Values | None = None,
     question: Question | None = None,
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
     bins: int = 10,
     cutoffs: Sequence[float] = (0.5, 0.8),
     top: float = 0.05,
     seed: int = 0,
-) -> "CalibrateResult":
+) -> CalibrateResult:
     """Choose and fit a calibrator, and score it on rows that did not fit it.
 
     Use rows that the model was not trained on.
@@ -305,10 +302,10 @@ def calibrate(
 
 
 def apply(
-    calibrator: "calibrators.Calibrator | str | os.PathLike[str]",
+    calibrator: calibrators.Calibrator | str | os.PathLike[str],
     source: Source,
     *,
-    out: "str | os.PathLike[str] | None" = None,
+    out: str | os.PathLike[str] | None = None,
     score: str | Sequence[str] | None = None,
     sheet: str | None = None,
     keep_missing: bool = False,
@@ -350,22 +347,22 @@ def apply(
 
 
 def threshold(
-    y_true: "Dataset | Tally | Values",
-    y_prob: "Values | None" = None,
+    y_true: Dataset | Tally | Values,
+    y_prob: Values | None = None,
     *,
     precision: float | None = None,
     recall: float | None = None,
     cost: tuple[float, float] | None = None,
     confidence: float = 0.95,
-    by: "Several | None" = None,
+    by: Several | None = None,
     bands: int | None = None,
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
-) -> "ThresholdResult":
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
+) -> ThresholdResult:
     """A cutoff for a precision, a recall or a pair of costs. Give one of the three.
 
     >>> threshold([1] * 100 + [0] * 100, [0.9] * 100 + [0.4] * 100, precision=0.9).threshold
@@ -395,23 +392,23 @@ def threshold(
 
 
 def compare(
-    y_true: "Dataset | Tally | Values",
-    a: "Dataset | Tally | Values",
-    b: "Values | None" = None,
+    y_true: Dataset | Tally | Values,
+    a: Dataset | Tally | Values,
+    b: Values | None = None,
     *,
-    y_true_b: "Values | None" = None,
+    y_true_b: Values | None = None,
     id: str | None = None,
     question: Question | None = None,
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
-    groups: "Values | None" = None,
-    weights: "Values | None" = None,
-    counts: "Values | None" = None,
+    groups: Values | None = None,
+    weights: Values | None = None,
+    counts: Values | None = None,
     bins: int = 10,
     cutoffs: Sequence[float] = (),
     seed: int = 0,
-) -> "CompareResult":
+) -> CompareResult:
     """Two models side by side: each figure's difference, B − A, with its 95% interval.
 
     Call it as `compare(y_true, a, b)` on two models' scores for the same cases, or as

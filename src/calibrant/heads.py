@@ -7,18 +7,16 @@ could lower its loss by making its predictions worse.
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+lazy import polars as pl  # a bare GPU image has none
 
 from calibrant.errors import InputError
 from calibrant.files import check_output, replacing
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _IDS, _LABELS = "image|group|frame|(.*_)?id", "labels?|targets?|y|y_true"
 _SCORES, _OUTCOMES = "logit|prob|score", "err|dist|visib|present|correct|right|label|target"
@@ -128,10 +126,8 @@ class Collector:
             batch[name] = spread.reshape(-1, *classes).copy()  # the loop may reuse its buffers
         self._batches.append(batch)
 
-    def table(self) -> "pl.DataFrame":
+    def table(self) -> pl.DataFrame:
         """All batches so far, as a polars frame."""
-        import polars as pl  # a bare GPU image has none
-
         if not self._batches:
             raise InputError("Nothing has been collected yet: call add first.")
         names = self._batches[0]

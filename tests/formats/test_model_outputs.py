@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -193,7 +194,8 @@ def test_rows_to_ignore(cli, column, mark, tallied, request):
     assert found["dropped"] == skip.sum()
     assert found["metrics"]["ece"] == approx(metrics.ece(Y[~skip], P[~skip]))
     cli("calibrate", *given, "--ignore", mark, "--out", "cal.json")
-    empty = calibrant.apply("cal.json", "rows.csv")["calibrated"].is_null().to_numpy()
+    with pytest.warns(UserWarning, match="left empty") if column == "p" else nullcontext():
+        empty = calibrant.apply("cal.json", "rows.csv")["calibrated"].is_null().to_numpy()
     assert (empty == (skip & (column == "p"))).all()
 
 

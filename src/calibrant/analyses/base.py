@@ -43,11 +43,11 @@ class Analysis:
     def __post_init__(self) -> None:
         check_bounds(self)
 
-    def run(self, *datasets: "Dataset") -> "Result":
+    def run(self, *datasets: Dataset) -> Result:
         """Import the heavy libraries inside it, so that `--help` stays instant."""
         raise NotImplementedError
 
-    def result_type(self) -> "type[Result]":
+    def result_type(self) -> type[Result]:
         """What `run` returns, whose `FIGURES` are the names that gates may use."""
         raise NotImplementedError
 
@@ -62,7 +62,7 @@ class Analysis:
     def needs_tracking(self) -> bool:
         return self.always_tracked
 
-    def on_schedule(self) -> "Analysis":
+    def on_schedule(self) -> Analysis:
         """The options for a run that will be repeated."""
         return self
 
@@ -83,8 +83,8 @@ class Analysis:
         files: Sequence[str],
         shared: ScoreColumns,
         scheduler: str | None = None,
-        store: "Store | None" = None,
-    ) -> "list[Dataset]":
+        store: Store | None = None,
+    ) -> list[Dataset]:
         from calibrant.analyses import reading
 
         columns = reading.at_this_time(self.columns(shared))
@@ -99,6 +99,6 @@ class Analysis:
         reading.refuse_unused(columns, datasets)
         return datasets
 
-    def require_scores(self, *datasets: "Dataset") -> None:
+    def require_scores(self, *datasets: Dataset) -> None:
         if any(dataset.level is not None for dataset in datasets):
             raise InputError(f"Regression intervals can be audited, but {self.kind} needs scores.")

@@ -130,7 +130,7 @@ class Result:
             {name: None for figures in self.figures_by_point().values() for name in figures}
         )
 
-    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw one of the report's plots, by default the first, and return its axes."""
         known = {plot.name: plot for plot in self.page().plots}
         if (plot := known.get(kind or next(iter(known), ""))) is None:

@@ -75,7 +75,7 @@ class Evaluate(Analysis):
             )
         return found[1], found[2]
 
-    def on_schedule(self) -> "Evaluate":
+    def on_schedule(self) -> Evaluate:
         return replace(self, repeats=self.audit.on_schedule().repeats)
 
     def check(self, shared: ScoreColumns) -> None:
@@ -104,7 +104,7 @@ class Evaluate(Analysis):
 
         return [name for name in self.gate_names() if name.rpartition(".")[2] in HEADLINE]
 
-    def result_type(self) -> "type[BatchResult]":
+    def result_type(self) -> type[BatchResult]:
         from calibrant.batch.result import BatchResult
 
         return BatchResult

@@ -62,7 +62,7 @@ def comparisons(board: Leaderboard) -> Table:
     return Table("Comparisons", shown, caption, brief=False, values=values)
 
 
-def _dots(ax: "Axes", contest: Contest, figure: str, with_seeds: bool) -> None:
+def _dots(ax: Axes, contest: Contest, figure: str, with_seeds: bool) -> None:
     models, best = contest.models[:MOST_MODELS], set(contest.best)
     for name, colour, is_best in (("Unbeaten", BLUE, True), ("Beaten", GREY, False)):
         rows = [row for row, model in enumerate(models) if (model in best) == is_best]

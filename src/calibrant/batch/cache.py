@@ -92,7 +92,7 @@ class EvaluationCache:
                 files = {name: archive.read(name) for name in archive.namelist()}
             summary = json.loads(files.pop(SUMMARY))
             path.touch()
-        except (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
+        except OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError:
             return None
         noise = {n: Noise(np.array(parts), *rest) for n, (parts, *rest) in summary["noise"].items()}
         saved = summary["calibrator"]

@@ -51,7 +51,7 @@ class Item:
     settled: Settled
     fits: bool = False
     """Whether a calibrator is to be fitted on it."""
-    fitted_on: "Item | None" = None
+    fitted_on: Item | None = None
     problem: str = ""
     """What is already known to be wrong."""
 

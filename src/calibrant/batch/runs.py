@@ -41,7 +41,7 @@ class Condition(NamedTuple):
     limit: str
 
     @classmethod
-    def of(cls, text: str) -> "Condition":
+    def of(cls, text: str) -> Condition:
         if not (found := re.fullmatch(rf"\s*({NAME})\s*({'|'.join(SIGNS)})\s*(.*\S)\s*", text)):
             raise InputError(
                 f"--where reads like 'ece<0.05' or split=val, not \"{shorten(text)}\"."

@@ -24,7 +24,9 @@ class Summary:
     def shown(self) -> pl.DataFrame:
         """`mean`, with each figure as text: its mean ± its standard deviation."""
         return self.mean.with_columns(
-            pl.Series(name, list(map(_text, self.mean[name], self.spread[name])), pl.String)
+            pl.Series(
+                name, list(map(_text, self.mean[name], self.spread[name], strict=True)), pl.String
+            )
             for name in self.figures
         )
 

@@ -55,7 +55,7 @@ class Output:
 
             check_path(self.report)
 
-    def write(self, page: "Page") -> list[str]:
+    def write(self, page: Page) -> list[str]:
         """Returns a line for each table and plot."""
         from calibrant.report import export
 
@@ -67,7 +67,7 @@ class Output:
         plots = [f"Plot: {path} ({export.write_plot(page, path)})" for path in self.plot]
         return list(map(printable, tables + plots))
 
-    def show(self, outcome: "Outcome") -> None:
+    def show(self, outcome: Outcome) -> None:
         lines = self.write(outcome.page()) if self.report or self.table or self.plot else []
         if self.json:
             print(to_json(outcome.document))
@@ -96,7 +96,7 @@ def command() -> str:
     )
 
 
-def console() -> "Console":
+def console() -> Console:
     from rich.console import Console
 
     return Console(width=None if sys.stdout.isatty() else 120, highlight=False)

@@ -43,7 +43,7 @@ def quiet_prefect() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
-def launch(config: "Config", options: "Options", output: Output) -> None:
+def launch(config: Config, options: Options, output: Output) -> None:
     """Run a flow under a progress bar, and show what it found even if it then failed."""
     from calibrant.flows import launch
     from calibrant.runtime.tuning import take_over_process

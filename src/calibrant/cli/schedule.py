@@ -49,7 +49,7 @@ def _tell(name: str, outcome: dict[str, str], file: TextIO) -> None:
     )
 
 
-def _is_served(store: "Store") -> bool:
+def _is_served(store: Store) -> bool:
     from filelock import Timeout
 
     try:

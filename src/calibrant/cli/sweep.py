@@ -45,7 +45,7 @@ def sweep(
         _show_batch(config, output)
 
 
-def _show_batch(config: "BatchJob", output: Output) -> None:
+def _show_batch(config: BatchJob, output: Output) -> None:
     from calibrant.conf.loader import expand
     from calibrant.flows.launch import plan_of
     from calibrant.runtime.store import Store
@@ -59,7 +59,7 @@ def _show_batch(config: "BatchJob", output: Output) -> None:
         print(*(point.label for point in points), total, sep="\n")
 
 
-def _show_study(config: "Study", fresh: bool, scheduler: str | None, output: Output) -> None:
+def _show_study(config: Study, fresh: bool, scheduler: str | None, output: Output) -> None:
     from calibrant.conf.loader import expand
     from calibrant.runtime.store import Store
     from calibrant.study import planning

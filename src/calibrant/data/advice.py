@@ -16,11 +16,11 @@ LATE_LABELS = (
 OWN_CHOICES = "Rows with their own numbers of choices cannot be tallied, so pass --exact."
 
 
-def _leave_out(value: float, where: "Locator") -> str:
+def _leave_out(value: float, where: Locator) -> str:
     return f"pass {where.option('ignore', f'{value:g}')}" if where.place else "leave those rows out"
 
 
-def out_of_range(values: Array, where: "Locator") -> str:
+def out_of_range(values: Array, where: Locator) -> str:
     logit, raw, log = (where.option("scale", name) for name in ("logit", "raw", "log"))
     low, high = float(values.min()), float(values.max())
     if low >= 0 and high <= 2:
@@ -46,7 +46,7 @@ def out_of_range(values: Array, where: "Locator") -> str:
     return f"{advice}. Only if they are log-odds, pass {logit}."
 
 
-def odd_label(values: Array, highest: float, where: "Locator") -> str:
+def odd_label(values: Array, highest: float, where: Locator) -> str:
     """If the labels outside their range are all one value that marks rows to skip."""
     odd = values[(values < 0) | (values > highest)]
     if not len(odd) or odd.min() < odd.max() or odd[0] not in (-100, 255):
@@ -54,7 +54,7 @@ def odd_label(values: Array, highest: float, where: "Locator") -> str:
     return f"If {odd[0]:g} marks a row with no label, {_leave_out(odd[0], where)}."
 
 
-def wrong_sum(totals: Array, where: "Locator") -> str:
+def wrong_sum(totals: Array, where: Locator) -> str:
     advice = "If each column is its own yes-or-no question, audit one at a time."
     if np.max(totals) > 1 + 1e-3:
         return advice

@@ -40,7 +40,7 @@ def _read(word: str, kind: Kind) -> float | None:
             return None if "_" in word else float(re.sub(r"^([-+]?[\d.]+) ?%$", r"\1e-2", word))
         moment = datetime.fromisoformat(word if DATE.match(word) else "")
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

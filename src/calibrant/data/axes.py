@@ -1,7 +1,7 @@
 """An attribute cut into numbered cells, and runs of those cells in words."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -100,12 +100,12 @@ class Axis:
             values = distinct if are_whole else np.unique(_as_printed(distinct))
             return cls(name, tuple(values.tolist()), missing=bool(rows.sum() < len(numbers)))
         codes, words = attribute.as_words()
-        sizes = Counter[str]()
+        sizes = defaultdict[str, float](float)
         for word, size in zip(words, np.bincount(codes, count, len(words)).tolist(), strict=True):
             sizes[word] += size
         if sum(0 < size < 1.5 for size in sizes.values()) > max(cases / 2, FEW_VALUES):
             return None
-        commonest = sorted(+sizes, key=lambda word: (-round(sizes[word]), word))
+        commonest = sorted(filter(sizes.get, sizes), key=lambda word: (-round(sizes[word]), word))
         return cls(name, values=tuple(filter(None, commonest)), missing=bool(sizes[""]))
 
     @property

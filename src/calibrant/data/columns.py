@@ -1,7 +1,7 @@
 """The column options: what the columns of a source mean."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from calibrant import limits
 from calibrant.data.options import as_typed, check_bounds, flag_of, given, option, options_of
@@ -183,10 +183,7 @@ class Columns(IntervalColumns, ScoreColumns):
         return words
 
 
-Options = TypeVar("Options", bound=ScoreColumns)
-
-
-def column_options(kind: type[Options], given: dict[str, Any]) -> Options:
+def column_options[Options: ScoreColumns](kind: type[Options], given: dict[str, Any]) -> Options:
     """Keywords, checked, as the command line would give them."""
     known, options = {entry.name: str(entry.type) for entry in options_of(kind)}, dict(given)
     for name, value in given.items():

@@ -108,7 +108,7 @@ class Dataset:
     """With counts, how many rows the source had."""
     tallied: Tallied | None = None
     """If its rows are the cells of a tally, what else that holds."""
-    sample: "Dataset | None" = None
+    sample: Dataset | None = None
     """Of the rows that were tallied, for what needs them one by one."""
     origin: Origin = field(default_factory=Origin)
 

@@ -27,7 +27,7 @@ class Lone:
     a_prediction: str = ""
     a_label: str = ""
 
-    def __add__(self, other: "Lone") -> "Lone":
+    def __add__(self, other: Lone) -> Lone:
         return Lone(
             self.predictions + other.predictions,
             self.labels + other.labels,

@@ -2,17 +2,16 @@
 
 import operator
 from dataclasses import Field, field, fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from calibrant.errors import InputError
 from calibrant.files import MODEL_URI, RUN_URI
 
-T = TypeVar("T")
 Names = Literal["file", "column or file"]
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
-def option(default: T, help: str, *, names: Names | None = None, **bounds: float) -> T:
+def option[T](default: T, help: str, *, names: Names | None = None, **bounds: float) -> T:
     """A dataclass field with its help.
 
     `names` says what the value refers to, so that columns are read and paths are resolved with no

@@ -74,7 +74,7 @@ class Predictions:
     """The most that a tallied row's heaviest case can weigh, over its lightest."""
     weights_follow: bool = False
     """Whether sums with finer classes of weight, but no groups, show them following the outcome."""
-    tallied: "Tallied | None" = None
+    tallied: Tallied | None = None
     """If these are all the rows of a tally, its other views of them."""
 
     @classmethod
@@ -151,13 +151,13 @@ class Predictions:
             self, score=again.score, outcome=again.outcome, scale=scale, classes=again.classes
         )
 
-    def view(self, name: str) -> "Predictions | None":
+    def view(self, name: str) -> Predictions | None:
         """The same cases as a tally has summed them for one purpose. `Tallied` lists the names."""
         found = self.tallied and self.tallied.views.get(name)
         return found.rows if found else None
 
     @property
-    def finest(self) -> "Predictions":
+    def finest(self) -> Predictions:
         """The rows that give the most exact figures. They may lack the groups."""
         found = self.view("finest")
         return self if found is None or self.group is None else replace(found, tallied=self.tallied)
@@ -279,7 +279,7 @@ class Predictions:
         """How the weights follow the outcome, if they clearly do."""
         return sampling_of(self)
 
-    def dealt(self, folds: int, seed: int) -> "Deal":
+    def dealt(self, folds: int, seed: int) -> Deal:
         """Deal the units to folds at random. A counted row's cases may go to several."""
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")

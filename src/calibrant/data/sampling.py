@@ -28,7 +28,7 @@ class Sampling(NamedTuple):
     """What a case of the less expected outcome weighs, over what a typical case does."""
 
 
-def _log_weights(rows: "Predictions") -> tuple[Array, Array]:
+def _log_weights(rows: Predictions) -> tuple[Array, Array]:
     """The log of one case's weight in each row, and how many cases have it."""
     assert rows.weight is not None
     cases = (rows.weight > 0) * (1.0 if rows.count is None else rows.count)
@@ -36,12 +36,12 @@ def _log_weights(rows: "Predictions") -> tuple[Array, Array]:
     return np.log(np.where(cases > 0, each / each.max(), 1)), cases
 
 
-def _blur(rows: "Predictions") -> float:
+def _blur(rows: Predictions) -> float:
     """How far the log of a tallied row's mean weight can be from its cases' mean log weight."""
     return float(np.log(rows.weight_step) ** 2 / 8)
 
 
-def _follows_outcome(rows: "Predictions", stratum: Array) -> bool:
+def _follows_outcome(rows: Predictions, stratum: Array) -> bool:
     """Whether weight and outcome clearly go together among rows of like score."""
     log_weight, cases = _log_weights(rows)
     sizes = np.bincount(stratum, cases)
@@ -62,7 +62,7 @@ def _typical(each: Array, totals: Array, stratum: Array) -> Array:
     return found[stratum]
 
 
-def sampling_of(rows: "Predictions") -> Sampling | None:
+def sampling_of(rows: Predictions) -> Sampling | None:
     if rows.weight is None or rows.equal_cases:
         return None
     stratum = bin_index(rows.score, quantiles(rows.score, rows.count, STRATA))
@@ -84,7 +84,7 @@ def sampling_of(rows: "Predictions") -> Sampling | None:
     return Sampling(ratio(otherwise, each, 0), float(negative), float(positive), rare_case)
 
 
-def heaviest_if_by_class(rows: "Predictions", labels: Array | None) -> float:
+def heaviest_if_by_class(rows: Predictions, labels: Array | None) -> float:
     """The heaviest case's weight if the true class clearly affects the weights, or else 0."""
     if rows.weight is None or labels is None or rows.equal_cases:
         return 0.0

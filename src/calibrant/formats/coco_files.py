@@ -40,7 +40,7 @@ class Records:
         def finite(values: Any, shape: tuple[int, ...]) -> Array | None:
             try:
                 array = np.array(values, dtype=np.float64).reshape(shape)
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 return None
             return array if (np.abs(array) < 1e100).all() else None
 
@@ -60,7 +60,7 @@ class Records:
             )
         return values
 
-    def places(self, key: str, known: "Records") -> Array:
+    def places(self, key: str, known: Records) -> Array:
         """Each item's position among the images or categories that its id refers to."""
         place = {value: i for i, value in enumerate(known.ids("id"))}
         values = self.ids(key)

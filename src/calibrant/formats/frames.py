@@ -74,7 +74,7 @@ def _from_pandas(frame: Any, wanted: Wanted) -> pl.DataFrame:
             series = series.astype(object).map(str, na_action="ignore")
         try:
             columns[name] = pl.from_pandas(series)
-        except (ValueError, TypeError, OverflowError):  # objects of several types
+        except ValueError, TypeError, OverflowError:  # objects of several types
             columns[name] = column_of(
                 name, series.astype(object).where(series.notna(), None).tolist()
             )

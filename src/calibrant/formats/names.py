@@ -4,11 +4,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
 from calibrant.errors import InputError, listing, suggest
 
-Key = TypeVar("Key")
 HEADER_ROWS = 200  # how far down a header is looked for
 
 
@@ -57,7 +55,7 @@ def find(header: Sequence[str], wanted: str, source: str, *, paths: bool = True)
     return places
 
 
-def best_header(
+def best_header[Key](
     candidates: Iterable[tuple[Key, list[str]]], wanted: Sequence[str]
 ) -> tuple[Key, list[str]] | None:
     """The first candidate with every wanted column, else the likeliest, for the error to list."""

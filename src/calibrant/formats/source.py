@@ -45,7 +45,7 @@ class Source:
         """Report whatever goes wrong in the block as a fault of this file."""
         try:
             yield
-        except (CalibrantError, MemoryError):
+        except CalibrantError, MemoryError:
             raise
         except (Exception, pl.exceptions.PanicException) as error:  # each library has its own kinds
             cause = getattr(error, "strerror", None) or str(error).strip().split("\n")[0]

@@ -37,7 +37,7 @@ class Stream(Dataset):
     def in_class_order(self, columns: tuple[str, ...]) -> Self:
         return replace(self, class_order=columns)
 
-    def after(self, calibrator: Calibrator) -> "Stream":
+    def after(self, calibrator: Calibrator) -> Stream:
         return stream_of(self.tables, self.meaning, replace(self.origin, calibrator=calibrator))
 
     def __repr__(self) -> str:

@@ -71,7 +71,7 @@ class Layout(NamedTuple):
     """The columns that have one Arrow type throughout, which polars lacks."""
 
     @classmethod
-    def of(cls, tables: Iterable[Table]) -> "Layout":
+    def of(cls, tables: Iterable[Table]) -> Layout:
         """The tables must be `as_written`."""
         kinds, titles, originals = dict[str, pl.DataType](), dict[str, str](), None
         for table in tables:

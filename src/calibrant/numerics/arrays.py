@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from calibrant.numerics.scales import Scale
 
 Array = NDArray[Any]
-T = TypeVar("T")
 
 BLOCK = 65_536  # a few float64 temporaries of this length stay in the cache
 CLIP = 1e-12
@@ -28,7 +27,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> list[T]:
+def map_blocks[T](work: Callable[[slice], T], rows: int, width: int = 1) -> list[T]:
     """Each block's result, in order. NumPy frees the interpreter, so threads can share them."""
     parts = list(blocks(rows, width))
     threads = min(cores(), 4, len(parts) // 3) if len(parts) > 5 else 1

@@ -17,7 +17,7 @@ def deal_counted(count: Array, folds: int, seed: int) -> tuple[Array, Array, Arr
     """Each part's row, its fold, and its share of that row's cases. Rows stay in order."""
     rng, whole = np.random.default_rng(seed), np.ceil(count).astype(np.int64)
     if whole.sum() <= 100_000:  # one by one, so that few cases still fill every fold
-        key = np.repeat(np.arange(len(whole)), whole) * folds + deal(whole.sum(), folds, seed)
+        key = np.repeat(np.arange(len(whole)), whole) * folds + deal(int(whole.sum()), folds, seed)
         key, taken = np.unique(key, return_counts=True)
     else:
         left, keys, sizes = whole.copy(), [], []

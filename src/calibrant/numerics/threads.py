@@ -4,16 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 from calibrant.numerics.arrays import cores
 
-T = TypeVar("T")
-R = TypeVar("R")
 MOST_THREADS = 4  # each holds a block of rows, so more would cost memory
 
 
-def in_order(work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
+def in_order[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
     """`map`, which takes only a few items ahead of the results that have been used."""
     threads, pending = threads or min(cores(), MOST_THREADS), deque[Future[R]]()
     pool = ThreadPoolExecutor(threads)

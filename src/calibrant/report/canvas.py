@@ -20,7 +20,7 @@ SIGNATURE = "calibrant.report.canvas"  # in a file's metadata
 _DRAWING = threading.Lock()  # matplotlib's fonts and caches are not safe across threads
 
 
-def label(ax: "Axes", title: str, x: str, y: str) -> None:
+def label(ax: Axes, title: str, x: str, y: str) -> None:
     """Titles are set as plain text, so that a $ in a user's name is not read as mathematics."""
     ax.set_title(title, fontsize=11, loc="left", parse_math=False, y=1.0)
     ax.set_xlabel(x, parse_math=False)
@@ -28,14 +28,14 @@ def label(ax: "Axes", title: str, x: str, y: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: "Axes", place: str = "upper left", handles: Any = None) -> None:
+def legend(ax: Axes, place: str = "upper left", handles: Any = None) -> None:
     for text in ax.legend(
         handles=handles, loc=place, frameon=False, fontsize=8.5, handlelength=1.2, markerscale=1.2
     ).get_texts():  # type: ignore[call-overload]
         text.set_parse_math(False)
 
 
-def name_rows(ax: "Axes", names: Sequence[str], longest: int = 32) -> None:
+def name_rows(ax: Axes, names: Sequence[str], longest: int = 32) -> None:
     """Name the rows 0, 1, 2 and so on from the top down, and make room for the names."""
     names = [shorten(name, longest) for name in names]
     ax.set_yticks(range(len(names)), names, parse_math=False, fontsize=9)
@@ -46,7 +46,7 @@ def name_rows(ax: "Axes", names: Sequence[str], longest: int = 32) -> None:
     ax.set_position((left, box.y0, box.x1 - left, box.height))
 
 
-def paint(plot: Plot, ax: "Axes") -> None:
+def paint(plot: Plot, ax: Axes) -> None:
     if isinstance(plot.draw, bytes):
         from matplotlib.image import imread
 
@@ -58,7 +58,7 @@ def paint(plot: Plot, ax: "Axes") -> None:
     plot.draw(ax)
 
 
-def _axes(size: tuple[float, float]) -> "tuple[Axes, Any]":
+def _axes(size: tuple[float, float]) -> tuple[Axes, Any]:
     """New axes, and their canvas."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
@@ -72,9 +72,7 @@ def _axes(size: tuple[float, float]) -> "tuple[Axes, Any]":
 
 
 @lru_cache(maxsize=8)
-def _drawn(
-    backdrop: "Callable[[Axes], object]", size: tuple[float, float]
-) -> "tuple[Axes, Any, Any]":
+def _drawn(backdrop: Callable[[Axes], object], size: tuple[float, float]) -> tuple[Axes, Any, Any]:
     """And a copy of its pixels. Ticks and text take most of a plot's time."""
     ax, canvas = _axes(size)
     backdrop(ax)

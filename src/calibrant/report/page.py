@@ -42,10 +42,10 @@ class Table:
 class Plot:
     name: str
     caption: str
-    draw: "Callable[[Axes], object] | bytes"
+    draw: Callable[[Axes], object] | bytes
     """What to draw, or a PNG that is already drawn."""
     size: tuple[float, float] = (5.0, 4.6)
-    backdrop: "Callable[[Axes], object] | None" = None
+    backdrop: Callable[[Axes], object] | None = None
     """What many plots have under them, down to the axes' limits. Equal ones are drawn only once."""
 
 

@@ -32,7 +32,7 @@ STRIP = 0.17  # the height of the histogram under a reliability plot
 
 
 def _unit_square(
-    ax: "Axes", question: Question, kind: str, subject: str = "", strip: float = 0
+    ax: Axes, question: Question, kind: str, subject: str = "", strip: float = 0
 ) -> None:
     ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02 - strip, 1.02), xticks=TICKS, yticks=TICKS)
@@ -64,7 +64,7 @@ class _Frame:
             "Observed": {"color": ORANGE, "marker": "o", "ms": 5 if few else 2, "lw": 1.4},
         }
 
-    def __call__(self, ax: "Axes") -> None:
+    def __call__(self, ax: Axes) -> None:
         from matplotlib.lines import Line2D
         from matplotlib.patches import Patch
 
@@ -74,7 +74,7 @@ class _Frame:
         legend(ax, self.legend_place, [kind(label=name, **style) for kind, (name, style) in kinds])
 
 
-def _bins(ax: "Axes", bins: pl.DataFrame, frame: _Frame) -> None:
+def _bins(ax: Axes, bins: pl.DataFrame, frame: _Frame) -> None:
     histogram, band, line = frame.styles.values()
     floor = -0.02 - STRIP - 0.03
     edges = np.append(bins["low"].to_numpy(), 1)
@@ -103,7 +103,7 @@ def reliability(
     return Plot(name, caption, partial(_bins, bins=bins, frame=frame), size, frame)
 
 
-def reliability_of_confidence(ax: "Axes", predictions: Predictions, bins: int) -> None:
+def reliability_of_confidence(ax: Axes, predictions: Predictions, bins: int) -> None:
     """A positive-class probability, read as confidence in the likelier class."""
     paint(
         reliability("", "", reliability_table(as_confidence(predictions), bins)[0], "correct"), ax
@@ -111,7 +111,7 @@ def reliability_of_confidence(ax: "Axes", predictions: Predictions, bins: int) -
 
 
 def curves(
-    ax: "Axes", tables: Mapping[str, pl.DataFrame], question: Question, subject: str = ""
+    ax: Axes, tables: Mapping[str, pl.DataFrame], question: Question, subject: str = ""
 ) -> None:
     """Several tables of bins, by name."""
     _unit_square(ax, question, "Reliability", subject)
@@ -124,14 +124,14 @@ def curves(
     legend(ax, handles=lines)
 
 
-def overlay(ax: "Axes", sides: Mapping[str, Predictions], bins: int) -> None:
+def overlay(ax: Axes, sides: Mapping[str, Predictions], bins: int) -> None:
     tables = {
         n: reliability_table(side, bins)[0] for n, side in sides.items() if side.scale != "raw"
     }
     curves(ax, tables, next(iter(sides.values())).question)
 
 
-def corp(ax: "Axes", steps: Steps, scale: Scale, question: Question) -> None:
+def corp(ax: Axes, steps: Steps, scale: Scale, question: Question) -> None:
     scores = np.stack([steps.low, steps.high], 1).ravel()
     if scale == "raw":
         label(
@@ -153,7 +153,7 @@ def corp(ax: "Axes", steps: Steps, scale: Scale, question: Question) -> None:
     )
 
 
-def risk_coverage(ax: "Axes", predictions: Predictions) -> None:
+def risk_coverage(ax: Axes, predictions: Predictions) -> None:
     coverage, risk = risk_curve(predictions)
     shown = np.unique(np.linspace(len(risk) // 200, len(risk) - 1, 400).astype(int))
     ax.plot(coverage[shown], risk[shown], color=BLUE, marker="o" if len(shown) < 20 else "")
@@ -166,7 +166,7 @@ def risk_coverage(ax: "Axes", predictions: Predictions) -> None:
     )
 
 
-def tolerances(ax: "Axes", curve: pl.DataFrame, within: float, best: float) -> None:
+def tolerances(ax: Axes, curve: pl.DataFrame, within: float, best: float) -> None:
     ax.plot(curve["within"].to_numpy(), curve["ece"].to_numpy(), color=BLUE)
     ax.axvline(within, color=GREY, ls="--", lw=1, label=f"Asked for: {within:.3g}")
     ax.axvline(best, color=ORANGE, lw=1, label=f"Best calibrated: {best:.3g}")
@@ -178,7 +178,7 @@ def tolerances(ax: "Axes", curve: pl.DataFrame, within: float, best: float) -> N
     legend(ax, "best")
 
 
-def coverage(ax: "Axes", curve: pl.DataFrame, level: float, observed: float) -> None:
+def coverage(ax: Axes, curve: pl.DataFrame, level: float, observed: float) -> None:
     gaussian = "level" in curve.columns
     x = curve["level" if gaussian else "factor"].to_numpy()
     if gaussian:
@@ -200,7 +200,7 @@ def coverage(ax: "Axes", curve: pl.DataFrame, level: float, observed: float) -> 
 
 
 def cutoffs(
-    ax: "Axes", curve: pl.DataFrame, axes: tuple[str, str], target: float | None, reached: float
+    ax: Axes, curve: pl.DataFrame, axes: tuple[str, str], target: float | None, reached: float
 ) -> None:
     """`axes` name two of the curve's columns, and `reached` is the cutoff's place on the first."""
     across, up = (curve[name].to_numpy() for name in axes)

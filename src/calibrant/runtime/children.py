@@ -28,7 +28,7 @@ LOOPBACK = "127.0.0.1"
 @dataclass(frozen=True)
 class Child:
     name: str
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     log: Path | None
 
     def failure(self, what: str = "stopped") -> CalibrantError:

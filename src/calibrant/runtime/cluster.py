@@ -2,13 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from calibrant.errors import CalibrantError
 from calibrant.runtime.versions import code_version
 
-T = TypeVar("T")
-R = TypeVar("R")
 PATIENCE_SECONDS = 60  # for a worker to join, or to come back
 
 
@@ -18,7 +16,7 @@ def _versions() -> tuple[str, str]:
     return code_version(), polars.__version__
 
 
-def in_order_on(
+def in_order_on[T, R](
     address: str,
     work: Callable[[T], R],
     items: Iterable[T],

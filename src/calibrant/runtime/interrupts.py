@@ -8,12 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from types import FrameType
-from typing import TypeVar
 
 from calibrant import files
 
 GRACE_SECONDS = 2.5
-T = TypeVar("T")
 
 before_exit: dict[str, Callable[[], object]] = {}
 """What to try before exiting, by purpose. Whatever does not finish is mended at the next start."""
@@ -42,7 +40,7 @@ def _leave(number: int, frame: FrameType | None) -> None:
     os._exit(128 + number)  # files are written atomically, and children end with their owner
 
 
-def interruptible(work: Callable[[], T]) -> T:
+def interruptible[T](work: Callable[[], T]) -> T:
     """Run `work` in a thread, which leaves the main one free for signals and holding no lock."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _leave)

@@ -29,7 +29,7 @@ class Store:
         self._manifest = self.root / MANIFEST
         try:
             version = json.loads(self._manifest.read_bytes())["version"]
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(

@@ -98,8 +98,8 @@ def _gaps(rows: Predictions, bins: int, seed: int) -> _Gaps:
     (rows, block, _), count = _in_blocks(rows, GAP_BLOCKS if many else BLOCKS, seed)
     index = width_index(rows.probability, width_edges(bins))
     residual = weighted(rows.probability - rows.outcome, rows.weight) / rows.total
-    sums = np.bincount(block.astype(np.intp) * bins + index, residual, count * bins)
-    sums, shares = sums.reshape(count, bins), np.bincount(block, rows.weight, count) / rows.total
+    flat = np.bincount(block.astype(np.intp) * bins + index, residual, count * bins)
+    sums, shares = flat.reshape(count, bins), np.bincount(block, rows.weight, count) / rows.total
     gap = sums.sum(0)
     noise = (sums - shares[:, None] * gap) * np.sqrt(count / (count - 1))
     cells = summarise(rows, index, bins)
@@ -168,7 +168,7 @@ def spread_of(
     with np.errstate(invalid="ignore"):
         ours, theirs = (_replicates(side, bins, seed) for side in (a, b))
         parts = [theirs - ours] if paired else [ours, theirs]
-        error = np.sqrt(sum(part.var(0, ddof=1) / len(part) for part in parts))
+        error = np.sqrt(np.sum([part.var(0, ddof=1) / len(part) for part in parts], 0))
     ece_errors = []
     if np.isfinite(value["ece"]):
         first, second = (_gaps(side, bins, seed) for side in (a, b))

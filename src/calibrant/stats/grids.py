@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from calibrant.numerics.arrays import Array, dot
 from calibrant.numerics.threads import in_order
 from calibrant.stats.cells import UNSEEN_GROUPS
 
-T = TypeVar("T")
 MOST_VALUES = 128  # of a column that a pair keeps apart
 ALONE = FINE[3::4]
 IN_PAIRS = np.array([1 / 30, *np.arange(1, 10) / 10, 29 / 30])
@@ -70,7 +69,7 @@ class Cut:
         """Which of its cells each of the axis's is in."""
         return np.searchsorted(self.starts, np.arange(self.axis.size), side="right") - 1
 
-    def coarser(self, shares: Array, most_values: int) -> "Cut":
+    def coarser(self, shares: Array, most_values: int) -> Cut:
         """Numbers are cut at about these shares, and only the commonest words stay apart."""
         kept = np.arange(len(self.starts))
         if self.axis.values is None or len(kept) > most_values + 1:
@@ -206,7 +205,7 @@ def planes_of(grids: Sequence[Grid]) -> list[Plane]:
     return singles + [Plane((a, b), (grids[a].paired, grids[b].paired)) for a, b in pairs]
 
 
-def for_each_plane(work: Callable[[Plane], T], planes: Sequence[Plane], rows: int) -> list[T]:
+def for_each_plane[T](work: Callable[[Plane], T], planes: Sequence[Plane], rows: int) -> list[T]:
     return list(in_order(work, planes) if rows > 100_000 else map(work, planes))
 
 

@@ -58,5 +58,5 @@ def highest_cutoff(wanted: Wanted, target: float, alpha: float, heaviest: float 
         return bool(returns @ repeats > 0) and log_wealth(returns, repeats) >= -math.log(level)
 
     falling = np.unique(score[np.isfinite(score)])[::-1]
-    first = bisect_left(range(len(falling)), True, key=lambda place: holds(falling[place]))
+    first = bisect_left(range(len(falling)), True, key=lambda place: holds(float(falling[place])))
     return Certified(float(falling[first]) if first < len(falling) else None, units, largest)

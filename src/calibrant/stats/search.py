@@ -107,7 +107,7 @@ def _repeats(new: Found, old: Found, grids: Sequence[Grid]) -> bool:
         are_ranges = axis.is_ordered and max(one.first, other.first) < axis.size - 1
         return one == other or (are_ranges and one.first <= other.end and other.first <= one.end)
 
-    return all(map(touch, new.segment, old.segment))
+    return all(map(touch, new.segment, old.segment, strict=False))
 
 
 def search(

@@ -33,7 +33,7 @@ class NetworkCache:
     def _path(self, key: str) -> Path:
         return self._folder / f"{key}.safetensors"
 
-    def put(self, key: str, job: Job, trained: "Trained") -> None:
+    def put(self, key: str, job: Job, trained: Trained) -> None:
         from safetensors.torch import save
 
         tensors = {
@@ -54,7 +54,7 @@ class NetworkCache:
         with replacing(self._path(key)) as scratch:
             scratch.write_bytes(save(tensors, metadata))
 
-    def get(self, key: str) -> "Trained | None":
+    def get(self, key: str) -> Trained | None:
         """None if the entry is absent or damaged."""
         from calibrant.study.training.trainer import Trained
 
@@ -69,7 +69,7 @@ class NetworkCache:
                 for part in ("weights/", "history/")
             )
             return Trained(weights, history, metadata["device"], metadata["precision"])
-        except (OSError, SafetensorError, KeyError):
+        except OSError, SafetensorError, KeyError:
             return None
 
     def touch(self, key: str) -> None:
@@ -89,7 +89,7 @@ class NetworkCache:
                     "network": train["network"],
                     "steps": train["steps"],
                 }
-            except (OSError, SafetensorError, KeyError, ValueError):
+            except OSError, SafetensorError, KeyError, ValueError:
                 about = {"variant": "(damaged)"}
             used = time.strftime("%Y-%m-%d %H:%M", time.localtime(path.stat().st_mtime))
             rows.append(

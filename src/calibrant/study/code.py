@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -20,20 +19,18 @@ from calibrant.study.training.plugins import is_users_file, resolve
 _HERE = Path(__file__).parent
 TRAINING_CODE = [_HERE.parent / "heads.py", *sorted(_HERE.glob("training/*.py"))]
 
-_PARSING = threading.Lock()  # Python 3.11's parser fails if two threads use it at once
 _first_seen: dict[Path, str] = {}
 
 
 def _tree(path: Path) -> ast.AST:
-    with _PARSING:
-        return _parsed(path.read_bytes())
+    return _parsed(path.read_bytes())
 
 
 @cache
 def _parsed(source: bytes) -> ast.AST:
     try:
         return ast.parse(source)
-    except (SyntaxError, ValueError):  # compiled, or being edited
+    except SyntaxError, ValueError:  # compiled, or being edited
         return ast.Constant(source)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
@@ -16,8 +16,12 @@ from calibrant.study.training.variants import OPTIONAL, VARIANTS
 
 FIRST_TRAINER = "fdb4e69065c6161d9c97a4c9a3d99c638871021f96afd5c00e1a7e5e7187e4df"
 """The trainer's version in the keys of release 0.1.0."""
-TRAINS_AS_THE_FIRST = "f78774ec807f7e9e5dc7d42f881beda930418a02c1b5c061290463f6cf22abef"
-"""The `trainer_version` that is known to give the same weights as that one."""
+EARLIER_TRAINERS = ("f78774ec807f7e9e5dc7d42f881beda930418a02c1b5c061290463f6cf22abef",)
+"""Its versions in later keys."""
+EARLIER_TORCH = "2.13.0"
+"""The version of torch that those were released with."""
+TRAINS_AS_THE_FIRST = "5828e46b29cda2375406abf7ee2a094f5bb2307cab9b5a0131f6f2762129ea3b"
+"""The `trainer_version` that is known to give the same weights as all those."""
 
 
 def _digest(parts: Iterable[bytes]) -> bytes:
@@ -55,16 +59,24 @@ def _key(code: dict[str, str], settings: bytes, own: bytes, job: Job) -> str:
     return _digest([shared, str(job).encode()]).hex()[:32]
 
 
-def keys_of(jobs: Sequence[Job]) -> list[str]:
-    """The jobs must have their device and precision resolved."""
-    code = cache(code_of)
-    own = cache(lambda recipe, seed: _digest(_own_parts(recipe, seed)))
-    return [_key(code(j.recipe), _settings(j), own(j.recipe, j.seed), j) for j in jobs]
+def keys_of(jobs: Sequence[Job], resolved: Sequence[Job]) -> list[list[str]]:
+    """Each job's key, then those under which earlier releases kept the same network.
 
+    `resolved` has the jobs with the device and the precision that they will really use.
+    """
+    code_for = cache(code_of)
+    own_for = cache(lambda recipe, seed: _digest(_own_parts(recipe, seed)))
 
-def first_key(job: Job) -> str | None:
-    """The key that release 0.1.0 gave this job, unresolved, if its network is still current."""
-    if job.recipe.uses_own_code or trainer_version() != TRAINS_AS_THE_FIRST:
-        return None
-    code = code_of(job.recipe) | {"Calibrant": FIRST_TRAINER}
-    return _key(code, job.recipe.model_dump_json().encode(), _digest([]), job)
+    def keys(asked: Job, job: Job) -> Iterator[str]:
+        code, own = code_for(job.recipe), own_for(job.recipe, job.seed)
+        yield _key(code, _settings(job), own, job)
+        if trainer_version() != TRAINS_AS_THE_FIRST:
+            return
+        for then in (code, code | {"torch": EARLIER_TORCH}):
+            for trainer in EARLIER_TRAINERS:
+                yield _key(then | {"Calibrant": trainer}, _settings(job), own, job)
+            if not job.recipe.uses_own_code:
+                settings = asked.recipe.model_dump_json().encode()
+                yield _key(then | {"Calibrant": FIRST_TRAINER}, settings, own, job)
+
+    return [list(keys(*pair)) for pair in zip(jobs, resolved, strict=True)]

@@ -11,7 +11,7 @@ from calibrant.conf.schema import Study
 from calibrant.study.cache import NetworkCache
 from calibrant.study.hardware import Hardware
 from calibrant.study.held_out import images_key
-from calibrant.study.keys import first_key, keys_of
+from calibrant.study.keys import keys_of
 from calibrant.study.training import devices, trainer
 from calibrant.study.training.images import held_out
 
@@ -68,14 +68,13 @@ def plan(
 ) -> Plan:
     check(points, hardware)
     jobs = {job: hardware.resolve(job) for point in points for job in point.config.jobs()}
-    keys, missing = dict(zip(jobs, keys_of(list(jobs.values())), strict=True)), {}
-    for job, key in keys.copy().items():
-        if key in missing or (not fresh and cache.get(key)):
-            continue
-        if not fresh and (older := first_key(job)) and _suits(cache.get(older), jobs[job]):
-            keys[job] = older
-        else:
-            missing[key] = jobs[job]
+    keys, missing = dict[Job, str](), dict[str, Job]()
+    for job, known in zip(jobs, keys_of(list(jobs), list(jobs.values())), strict=True):
+        kept = (key for key in known if not fresh and _suits(cache.get(key), jobs[job]))
+        keys[job] = next(kept, "")
+        if not keys[job]:
+            keys[job] = known[0]
+            missing.setdefault(known[0], jobs[job])
     key_of = {job: key for key, job in missing.items()}
     stacks = devices.plan(list(key_of), hardware.gpus, hardware.cpus)
     return Plan(

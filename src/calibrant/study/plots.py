@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 EXAMPLES = 8
 
 
-def by_visibility(ax: "Axes", confidence: Array, visible: Array, subject: str) -> None:
+def by_visibility(ax: Axes, confidence: Array, visible: Array, subject: str) -> None:
     edges = np.linspace(0, 1, 26)
     for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
         if rows.any():
@@ -36,7 +36,7 @@ def by_visibility(ax: "Axes", confidence: Array, visible: Array, subject: str) -
 
 
 def by_error(
-    ax: "Axes", confidence: Array, error: Array, visible: Array, within: float, subject: str
+    ax: Axes, confidence: Array, error: Array, visible: Array, within: float, subject: str
 ) -> None:
     confidence, error, visible = confidence[:2_000], error[:2_000], visible[:2_000]
     for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
@@ -52,9 +52,7 @@ def by_error(
     legend(ax, "center right")
 
 
-def examples(
-    ax: "Axes", images: Array, table: pl.DataFrame, confidence: Array, subject: str
-) -> None:
+def examples(ax: Axes, images: Array, table: pl.DataFrame, confidence: Array, subject: str) -> None:
     """The first few images in a strip. `images` is shaped (n, channels, height, width)."""
     frames = images[:EXAMPLES].mean(1)
     step = frames.shape[2] * 17 // 16 + 1
@@ -94,7 +92,7 @@ def _lines(frame: pl.DataFrame, by: str) -> list[tuple[str, pl.DataFrame, str]]:
     ]
 
 
-def curve(ax: "Axes", summary: Summary, axis: str, figure: str) -> None:
+def curve(ax: Axes, summary: Summary, axis: str, figure: str) -> None:
     """One line a variant along the one axis. The shade spans the seeds."""
     ends = {name: getattr(summary, name)[figure] for name in ("mean", "low", "high")}
     table = summary.mean.select("variant", axis, **ends)
@@ -115,9 +113,7 @@ def _ticks(setter: Any, values: Sequence[str]) -> None:
     setter(range(0, len(values), every), values[::every], parse_math=False)
 
 
-def heat_map(
-    ax: "Axes", means: pl.DataFrame, axes: Sequence[str], variant: str, figure: str
-) -> None:
+def heat_map(ax: Axes, means: pl.DataFrame, axes: Sequence[str], variant: str, figure: str) -> None:
     down, across = (means[axis].unique(maintain_order=True).to_list() for axis in axes)
     grid = np.full((len(down), len(across)), np.nan)
     for row, column, mean in means.filter(variant=variant).select(*axes, figure).rows():
@@ -141,7 +137,7 @@ def heat_map(
     label(ax, f"{figure}: {variant}", axes[1], axes[0])
 
 
-def dots(ax: "Axes", networks: pl.DataFrame, rows: str, figure: str) -> None:
+def dots(ax: Axes, networks: pl.DataFrame, rows: str, figure: str) -> None:
     """A row for each value of `rows`, and a dot for each network."""
     names = networks[rows].unique(maintain_order=True).to_list()
     lines = _lines(networks, "variant")
@@ -163,7 +159,7 @@ def dots(ax: "Axes", networks: pl.DataFrame, rows: str, figure: str) -> None:
         legend(ax, "best")
 
 
-def during_training(ax: "Axes", means: pl.DataFrame, variant: str, figure: str) -> None:
+def during_training(ax: Axes, means: pl.DataFrame, variant: str, figure: str) -> None:
     """Means over seeds on held-out images. Confidence is drawn with the good rate."""
     for name, part, colour in _lines(means.filter(variant=variant), "point")[: len(COLOURS)]:
         steps = part["step"].to_numpy()

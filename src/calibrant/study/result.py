@@ -47,9 +47,7 @@ class StudyResult(Result):
     """`trained`, `reused` and `train_seconds`."""
 
     @classmethod
-    def of(
-        cls, study: Study, found: Sequence[Findings], work: Mapping[str, float]
-    ) -> "StudyResult":
+    def of(cls, study: Study, found: Sequence[Findings], work: Mapping[str, float]) -> StudyResult:
         points, reasons, pictures = expand(study), dict[str, list[str]](), {}
         entrants = []
         for entry in found:

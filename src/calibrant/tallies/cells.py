@@ -40,7 +40,7 @@ class Grid(NamedTuple):
                 key += np.searchsorted(cuts, own)
         return found
 
-    def with_at_most(self, cells: int, scores: Array) -> "Grid":
+    def with_at_most(self, cells: int, scores: Array) -> Grid:
         """No finer than it is, and so that these scores fill about that many cells at most."""
         steps = next(n for n in STEPS if n <= self.steps and (3 * n <= cells or n == STEPS[-1]))
         ranks, most = np.sort(_rank(scores, self.scale)).view(np.uint64), max(cells - steps, 8)

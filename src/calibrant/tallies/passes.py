@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
 
 from calibrant import progress
 from calibrant.errors import only_some_rows
@@ -14,13 +13,12 @@ from calibrant.numerics.threads import in_order
 from calibrant.runtime.cluster import in_order_on
 from calibrant.runtime.tuning import keep_freed_memory
 
-T = TypeVar("T")
-Work = Callable[[Table, tuple[int, int]], T]
+type Work[T] = Callable[[Table, tuple[int, int]], T]
 """It is given a block, and the numbers of its share and of it in that."""
-Total = Callable[[Iterable[T]], T]
+type Total[T] = Callable[[Iterable[T]], T]
 
 
-def one_pass(
+def one_pass[T](
     tables: Tables, work: Work[T], total: Total[T], doing: str, scheduler: str | None = None
 ) -> T:
     """Each share's results are added, and then the shares', so where they ran cannot matter."""
@@ -48,18 +46,18 @@ def one_pass(
         return total(remotely(scheduler) if scheduler and tables.files else here())
 
 
-def _advancing(results: Iterable[tuple[T, int]]) -> Iterator[T]:
+def _advancing[T](results: Iterable[tuple[T, int]]) -> Iterator[T]:
     for result, rows in results:
         progress.advance(rows)
         yield result
 
 
-def _block(work: Work[T], numbers: tuple[int, int], block: Block) -> tuple[T, int]:
+def _block[T](work: Work[T], numbers: tuple[int, int], block: Block) -> tuple[T, int]:
     table = block()
     return work(table, numbers), table.frame.height
 
 
-def _share(work: Work[T], total: Total[T], numbered: tuple[int, Share]) -> tuple[T, int]:
+def _share[T](work: Work[T], total: Total[T], numbered: tuple[int, Share]) -> tuple[T, int]:
     (number, share), rows = numbered, 0
 
     def results() -> Iterator[T]:

@@ -179,7 +179,7 @@ class Tally:
         twin._held, twin._summaries = list(self._held), copy(self._summaries)
         return twin
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         if not isinstance(other, Tally):
             return NotImplemented
         if other._like is None or self._like is None:
@@ -197,11 +197,11 @@ class Tally:
         both.rows += other.rows
         return both
 
-    def __radd__(self, other: int) -> "Tally":
+    def __radd__(self, other: int) -> Tally:
         """So that sum() can start from 0."""
         return self._copy() if other == 0 else NotImplemented
 
-    def all_ranks(self, group: Any = None) -> "Tally":
+    def all_ranks(self, group: Any = None) -> Tally:
         """The sum of every rank's tally. Each rank of the torch.distributed `group` must call it.
 
         Outside a distributed run it is a copy of this one.

@@ -20,7 +20,7 @@ def _commit() -> dict[str, str]:
         described = subprocess.run(
             command, cwd=checkout, capture_output=True, text=True, check=True
         )
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return {}
     return {"mlflow.source.git.commit": described.stdout.strip()}
 

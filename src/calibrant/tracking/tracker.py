@@ -48,7 +48,7 @@ def connect(
     flow_run: str | None = None,
     uri: str | None = None,
     experiment: str | None = None,
-) -> Iterator["Tracker"]:
+) -> Iterator[Tracker]:
     """A tracker for as long as the block lasts. `tags` go on every run.
 
     `uri` and the `experiment`'s id stand in for those that the environment gives.

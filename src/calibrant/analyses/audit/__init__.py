@@ -56,19 +56,19 @@ class Audit(Analysis):
         absent = [*(() if self.every else FIGURES), *(() if self.search else ["faulty_segments"])]
         return [name for name in super().gate_names() if name not in absent]
 
-    def on_schedule(self) -> "Audit":
+    def on_schedule(self) -> Audit:
         return replace(self, repeats=self.repeats or NIGHTS)
 
-    def share(self, dataset: "Dataset") -> float:
+    def share(self, dataset: Dataset) -> float:
         """This audit's share of the chance of a false alarm."""
         return 1 / (self.repeats or (NIGHTS if dataset.origin.columns.last else 1))
 
-    def result_type(self) -> "type[AuditResult | CoverageResult]":
+    def result_type(self) -> type[AuditResult | CoverageResult]:
         from calibrant.analyses.audit import coverage, scores
 
         return coverage.CoverageResult if given(self.intervals) else scores.AuditResult
 
-    def run(self, *datasets: "Dataset") -> "AuditResult | CoverageResult":
+    def run(self, *datasets: Dataset) -> AuditResult | CoverageResult:
         from calibrant.analyses.audit import coverage, scores
         from calibrant.tallies.streams import tallied
         from calibrant.tallies.views import Plan

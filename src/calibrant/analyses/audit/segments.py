@@ -88,7 +88,7 @@ def lead(segments: pl.DataFrame, columns: Sequence[str], *, has_fault: bool) -> 
     return [f"{opening}{', worst first' if segments.height > 1 else ''}:", *segments["finding"]]
 
 
-def _draw(ax: "Axes", segments: pl.DataFrame, question: Question) -> None:
+def _draw(ax: Axes, segments: pl.DataFrame, question: Question) -> None:
     places = np.arange(segments.height)
     says, happens = segments["mean_score"].to_numpy(), segments["observed"].to_numpy()
     ax.hlines(places, says, happens, color=GREY, lw=1)

@@ -145,7 +145,7 @@ def blocks(periods: pl.DataFrame, question: Question) -> list[Plot | Table]:
     ]
 
 
-def _lines(ax: "Axes", periods: pl.DataFrame, figures: dict[str, str]) -> None:
+def _lines(ax: Axes, periods: pl.DataFrame, figures: dict[str, str]) -> None:
     plain = periods["period"].cast(pl.Int64, strict=False)
     x = (as_times(periods["period"]) if plain.has_nulls() else plain).cast(pl.Float64).to_numpy()
     figures = {name: text for name, text in figures.items() if name in periods}

@@ -105,12 +105,12 @@ class Calibrate(Analysis):
             columns = replace(columns, label=self.test_label)
         return [*fitting, (self.test, columns)]
 
-    def result_type(self) -> "type[CalibrateResult]":
+    def result_type(self) -> type[CalibrateResult]:
         from calibrant.analyses.calibrate.result import CalibrateResult
 
         return CalibrateResult
 
-    def plan(self, dataset: "Dataset") -> "Plan":
+    def plan(self, dataset: Dataset) -> Plan:
         from calibrant.tallies.views import FEW_BUCKETS, Plan, cuts_at
 
         several = dataset.question == "multiclass"
@@ -118,7 +118,7 @@ class Calibrate(Analysis):
         plan = Plan(self.bins, cuts, FEW_BUCKETS, False, not several, several, self.seed)
         return replace(plan, attributes=tuple(dataset.attribute_names()))
 
-    def run(self, *datasets: "Dataset") -> "CalibrateResult":
+    def run(self, *datasets: Dataset) -> CalibrateResult:
         """The fitting rows, then any test rows."""
         from calibrant.analyses.calibrate.result import calibrate
         from calibrant.analyses.calibrate.segments import check_columns
@@ -139,7 +139,7 @@ class Calibrate(Analysis):
         return result
 
 
-def _refuse_second_stage(dataset: "Dataset", out: Path) -> None:
+def _refuse_second_stage(dataset: Dataset, out: Path) -> None:
     from calibrant.calibrators import load
     from calibrant.formats.rescore import is_calibrated
 

@@ -28,7 +28,7 @@ def refuse_overlap(fitting: Predictions, test: Predictions, advice: str) -> None
     if fitting.given.shape[1:] != test.given.shape[1:]:
         raise InputError("The fitting rows and the test rows have different numbers of classes.")
     ours, theirs = _tally(fitting), _tally(test)
-    same = all(map(np.array_equal, ours, theirs))
+    same = all(map(np.array_equal, ours, theirs, strict=False))
     # Coarse scores coincide by chance, about as often as one set's rows coincide with each other.
     # Rows that occur once on each side, far more often than that, were copied.
     shared = 0

@@ -25,12 +25,12 @@ class Compare(Analysis):
     bins: int = bins_option()
     seed: int = seed_option()
 
-    def result_type(self) -> "type[CompareResult]":
+    def result_type(self) -> type[CompareResult]:
         from calibrant.analyses.compare.result import CompareResult
 
         return CompareResult
 
-    def run(self, *datasets: "Dataset") -> "CompareResult":
+    def run(self, *datasets: Dataset) -> CompareResult:
         from calibrant.analyses.compare.result import compare
 
         self.require_scores(*datasets)

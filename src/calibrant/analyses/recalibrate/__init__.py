@@ -62,8 +62,8 @@ class Recalibrate(Analysis):
         files: Sequence[str],
         shared: ScoreColumns,
         scheduler: str | None = None,
-        store: "Store | None" = None,
-    ) -> "list[Dataset]":
+        store: Store | None = None,
+    ) -> list[Dataset]:
         """The earlier rows, the later ones, and those after the deployed calibrator, if any."""
         from calibrant.analyses import reading
         from calibrant.formats.times import spelled
@@ -99,12 +99,12 @@ class Recalibrate(Analysis):
         origin = replace(earlier.origin, columns=replace(sides[0], calibrator=shared.calibrator))
         return [replace(earlier, origin=origin, cautions=(*cautions, *earlier.cautions)), *rest]
 
-    def result_type(self) -> "type[RecalibrateResult]":
+    def result_type(self) -> type[RecalibrateResult]:
         from calibrant.analyses.recalibrate.result import RecalibrateResult
 
         return RecalibrateResult
 
-    def run(self, *datasets: "Dataset") -> "RecalibrateResult":
+    def run(self, *datasets: Dataset) -> RecalibrateResult:
         from calibrant.analyses.recalibrate.result import recalibrate
 
         earlier, later, *deployed = datasets

@@ -78,12 +78,12 @@ class Threshold(Analysis):
         present = {"cost": self.cost, "set_size": self.recall, "slices_without": self.by}
         return [name for name in super().gate_names() if present.get(name, True)]
 
-    def result_type(self) -> "type[ThresholdResult]":
+    def result_type(self) -> type[ThresholdResult]:
         from calibrant.analyses.threshold.result import ThresholdResult
 
         return ThresholdResult
 
-    def run(self, *datasets: "Dataset") -> "ThresholdResult":
+    def run(self, *datasets: Dataset) -> ThresholdResult:
         from calibrant.analyses.threshold.result import threshold
         from calibrant.tallies.streams import tallied
         from calibrant.tallies.views import Plan

@@ -93,7 +93,7 @@ def build(train: Train, seed: int) -> nn.Module:
             return Filter()
         if train.network == "cnn":
             network = Cnn(train.width, train.depth, train.batch_norm)
-            return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            return network.to(memory_format=torch.channels_last)
         with blaming(train.network):
             own = resolve(train.network)()
     if not isinstance(own, nn.Module):

@@ -100,7 +100,7 @@ class Ideal(NamedTuple):
 
     target: Callable[[Tensor, Tensor, Target], Tensor]
     """The clean target, from each prediction's error and visibility."""
-    expectation: Callable[["Observer", Tensor, Target], Tensor]
+    expectation: Callable[[Observer, Tensor, Target], Tensor]
     """E[target | image], given the network's own predicted position."""
 
 
