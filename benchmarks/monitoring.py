@@ -28,7 +28,7 @@ def log(rng: np.random.Generator, rate: float, rows: int, factors: np.ndarray) -
     """A day for each of `factors`, by which the event is more common than the scores say."""
     score, day = rng.beta(2, 2 / rate - 2, (len(factors), rows)), np.arange(len(factors))
     label = rng.random(score.shape) < score * factors[:, None]
-    days = np.datetime64(START) + day.repeat(rows)
+    days = np.datetime64(START) + day.repeat(rows).astype("timedelta64[D]")
     return pl.DataFrame({"day": days, "p": score.ravel(), "y": label.ravel()})
 
 

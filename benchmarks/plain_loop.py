@@ -5,26 +5,29 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from calibrant.conf.recipe import Job
-from calibrant.study.training import images as data
+from calibrant.study.training.chance import generator
+from calibrant.study.training.dots import dots
 
 
-def plain_network() -> nn.Module:
+def plain_network(width: int) -> nn.Module:
     layers: list[nn.Module] = []
-    for source, channels, kernel in ((1, 16, 5), (16, 32, 3), (32, 32, 3)):
+    wide = 2 * width
+    for source, channels, kernel in ((1, width, 5), (width, wide, 3), (wide, wide, 3)):
         layers += [nn.Conv2d(source, channels, kernel, stride=2, padding=kernel // 2), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, 3))
+    dense = nn.Linear(16 * wide, 8 * width)
+    return nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU(), nn.Linear(8 * width, 3))
 
 
 def train_plainly(job: Job, device: torch.device) -> Tensor:
     """Returns the last loss, on the host."""
     settings = job.recipe.train
-    network, rng = plain_network().to(device), data.generator("train", job.seed, device)
+    network, rng = plain_network(settings.width).to(device), generator("train", job.seed, device)
     optimiser = torch.optim.Adam(network.parameters())
     cycle = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, settings.rate, settings.steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(settings.steps):
-        images, truth, visible = data.draw(job.recipe.data, settings.batch, rng, "train")
+        images, truth, visible = dots(job.recipe.data, settings.batch, rng)
         offset, logit = network(images).split([2, 1], dim=1)
         position = 15.5 + 8 * offset
         target = visible if job.variant == "visible" else torch.ones_like(visible)

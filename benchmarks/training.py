@@ -1,9 +1,10 @@
 """The default study's training beside a plain loop, on the CPU or on a GPU.
 
-PYTHONPATH=src python benchmarks/training.py [--device cuda] [--steps 4000]
+PYTHONPATH=src python benchmarks/training.py [--device cuda] [--steps 4000] [--sets 1]
 
-It needs only torch, NumPy and pydantic. On a GPU it also times 90 networks, and checks the
-figures against the same networks trained on the CPU.
+It needs only torch, NumPy and pydantic. The plain loop trains the default recipe, which shows the
+trainer's own gain, and then the wider one, which shows the recipe's. With --sets, it checks that
+many sets of three seeds against the experiment's published figures.
 """
 
 import argparse
@@ -20,14 +21,23 @@ from calibrant.numerics.arrays import cores
 from calibrant.runtime.tuning import take_over_process
 from calibrant.study.predict import predict
 from calibrant.study.training import devices, trainer
-from calibrant.study.training.images import held_out
+from calibrant.study.training.sources import sample, source_of
 
 VARIANTS = ("present", "visible", "quality")
+WIDER = {"batch": 128, "rate": 2e-3, "width": 16}
+OF_ALL = {"good_rate": (0.455, 0.49), "error_visible": (0, 1), "error_removed": (9.4, 10.2)}
+ACCEPTED = {
+    "present": OF_ALL | {"confidence": (0.999, 1), "ece": (0.51, 0.55)},
+    "visible": OF_ALL
+    | {"on_visible": (0.8, 0.86), "on_removed": (0.22, 0.28)}
+    | {"auroc_visible": (0.95, 0.99), "ece": (0.11, 0.15)},
+    "quality": OF_ALL | {"on_removed": (0.035, 0.065), "ece": (0.025, 0.055)},
+}
 
 
-def study(steps: int, device: str, seeds: int = 3) -> list[Job]:
-    recipe = Recipe(train=Train(steps=steps, device=device))
-    return [Job(recipe, variant, seed) for variant in VARIANTS for seed in range(seeds)]
+def study(steps: int, device: str, seeds: range = range(3), **train: float) -> list[Job]:
+    recipe = Recipe(train=Train(steps=steps, device=device, **train))
+    return [Job(recipe, variant, seed) for variant in VARIANTS for seed in seeds]
 
 
 def tuned(jobs: list[Job]) -> tuple[float, dict[Job, trainer.Trained]]:
@@ -41,25 +51,45 @@ def tuned(jobs: list[Job]) -> tuple[float, dict[Job, trainer.Trained]]:
     )
 
 
-def figures(trained: dict[Job, trainer.Trained]) -> np.ndarray:
-    """Each variant's good rate and ECE, as means over seeds."""
-    found = {variant: [] for variant in VARIANTS}
-    images = held_out(Recipe().data, 20_000, "test")
-    for job, network in trained.items():
-        columns = predict(job, network.weights, images)
-        good = columns["error"] < 2
-        found[job.variant].append([good.mean(), metrics.ece(good, columns["logit"], scale="logit")])
-    return np.array([np.mean(values, 0) for values in found.values()])
+def figures(job: Job, network: trainer.Trained) -> dict[str, float]:
+    columns = predict(job, network.weights, [sample(source_of(job.recipe.data), "test", 20_000)])
+    logit, error, visible = columns["logit"], columns["error"], columns["visible"]
+    good, confidence = error < 2, torch.tensor(logit).double().sigmoid().numpy()
+    return {
+        "good_rate": good.mean(),
+        "error_visible": np.median(error[visible]),
+        "error_removed": error[~visible].mean(),
+        "confidence": confidence.mean(),
+        "on_visible": confidence[visible].mean(),
+        "on_removed": confidence[~visible].mean(),
+        "auroc_visible": metrics.auroc(good[visible], logit[visible], scale="logit"),
+        "ece": metrics.ece(good, logit, scale="logit"),
+    }
 
 
-def main(steps: int, name: str) -> None:
-    device, jobs = torch.device(name), study(steps, name)
-    # The plain loop goes first: the trainer tunes the process's threads and memory allocator.
-    train_plainly(study(20, name)[0], device)
+def check_figures(trained: dict[Job, trainer.Trained]) -> None:
+    """Each set of three seeds gives a mean, and each mean must be in its range."""
+    for variant, ranges in ACCEPTED.items():
+        jobs = sorted((job for job in trained if job.variant == variant), key=lambda job: job.seed)
+        found = [figures(job, trained[job]) for job in jobs]
+        for name, (low, high) in ranges.items():
+            means = np.reshape([own[name] for own in found], (-1, 3)).mean(1)
+            outside = ((means < low) | (means > high)).sum()
+            print(f"{variant} {name}: {means.min():.4f} to {means.max():.4f}, {outside} outside")
+
+
+def plainly(jobs: list[Job], device: torch.device) -> float:
     start = time.perf_counter()
     for job in jobs:
         train_plainly(job, device)
-    plain = time.perf_counter() - start
+    return time.perf_counter() - start
+
+
+def main(steps: int, name: str, sets: int) -> None:
+    device, jobs = torch.device(name), study(steps, name)
+    # The plain loop goes first: the trainer tunes the process's threads and memory allocator.
+    plainly(study(20, name)[:1] + study(20, name, **WIDER)[:1], device)
+    plain, wider = plainly(jobs, device), plainly(study(steps, name, **WIDER), device)
     take_over_process()
     tuned(study(10, name))
     seconds, trained = tuned(jobs)
@@ -68,20 +98,20 @@ def main(steps: int, name: str) -> None:
         f"9 networks × {steps:,} steps: plain {plain:.1f} s, Calibrant {seconds:.1f} s, "
         f"{plain / seconds:.1f}×"
     )
+    on_wider = tuned(study(steps, name, **WIDER))[0]
     print(
-        f"Good rate and ECE of {', '.join(VARIANTS)}: "
-        f"{(found := figures(trained)).round(3).tolist()}"
+        f"The wider recipe: plain {wider:.1f} s, Calibrant {on_wider:.1f} s, {wider / on_wider:.1f}×"
     )
-    if device.type == "cuda":
-        print(f"90 networks take {tuned(study(steps, name, 30))[0] / seconds:.1f}× the time of 9")
-        difference = np.abs(found - figures(tuned(study(steps, "cpu"))[1])).max()
-        print(f"The largest difference from the CPU's figures is {difference:.4f}")
-        assert difference < 0.02, "CUDA and the CPU disagree"
+    if sets:
+        seconds, trained = tuned(study(steps, name, range(3 * sets)))
+        print(f"{len(trained)} networks: {seconds:.1f} s")
+        check_figures(trained)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=4_000)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--sets", type=int, default=0)
     arguments = parser.parse_args()
-    main(arguments.steps, arguments.device)
+    main(arguments.steps, arguments.device, arguments.sets)

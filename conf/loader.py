@@ -78,9 +78,22 @@ def _keys(model: type, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
+def _add_param(params: dict[str, Any], key: str, value: Any, source: str) -> None:
+    if key == "params" and value is None:  # an empty section
+        return
+    if not (name := key.removeprefix("params").removeprefix(".")).isidentifier():
+        raise InputError(
+            f'{source}: "{shorten(key)}" must be params.NAME, with a number, a text or a list.'
+        )
+    params[name] = value
+
+
 def _validate[Model: BaseModel](model: type[Model], flat: Mapping[str, Any], source: str) -> Model:
     known, nested = list(_keys(model)), dict[str, Any]()
     for key, value in flat.items():
+        if "params" in known and key.partition(".")[0] == "params":
+            _add_param(nested.setdefault("params", {}), key, value, source)
+            continue
         if within := [name for name in known if name.startswith(f"{key}.")]:
             if value is None:  # an empty section
                 continue
@@ -118,7 +131,10 @@ def _explain(fault: Any) -> str:
             f"it must be {' or '.join([*builtin, 'module:callable'])}",
             suggest(fault["input"], builtin),
         )
-    return f"{key} is {shorten(spelled(fault['input']))}, but {rule[0].lower()}{rule[1:]}.{hint}"
+    stop = "" if rule.endswith("?") else "."
+    return (
+        f"{key} is {shorten(spelled(fault['input']))}, but {rule[0].lower()}{rule[1:]}{stop}{hint}"
+    )
 
 
 def _with_paths_from(folder: Path, flat: Mapping[str, Any]) -> dict[str, Any]:

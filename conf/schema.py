@@ -27,15 +27,19 @@ from calibrant.conf.recipe import (
     Settings,
     Share,
     VariantName,
+    is_own,
 )
 from calibrant.data.columns import ScoreColumns
 from calibrant.data.options import BOUNDS, paths
+from calibrant.errors import listing, suggest
 from calibrant.files import is_url
+lazy from calibrant import calibrators  # it loads NumPy
 
 if TYPE_CHECKING:
     from calibrant.analyses.gates import Gate
 
 Bins = Annotated[int, Field(ge=1, le=limits.BINS)]
+MOST_HELD_OUT = 500_000
 STUDY_FIGURES = {
     "good_rate": "good rate",
     "median_error_visible": "median error, visible",
@@ -51,7 +55,9 @@ class Named(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "default"
+    """The run's name in MLflow. By default that of the preset or the file."""
     description: str = ""
+    """A line for people to read."""
     fail_if: list[str] = []
     """Conditions that fail the run. change.NAME is the change since the baseline."""
     baseline: str | None = None
@@ -108,14 +114,23 @@ class Swept(Named):
         return [] if self.points else list(self.sweep)
 
 
+def _known_method(name: str) -> str:
+    if name not in (known := ["auto", *calibrators.METHODS]):
+        raise ValueError(f"it must be one of {listing(known)}.{suggest(name, known)}")
+    return name
+
+
 class Eval(Settings):
     good_within: Pixels = 2.0
     """A prediction is good when its error is under this."""
     bins: Bins = 10
+    """How many bins of equal width the ECE and the plots have."""
+    calibrator: Annotated[str, AfterValidator(_known_method)] = "auto"
+    """The method behind the figures named calibrated/. auto chooses on the calibration set."""
     rank: Annotated[str, AfterValidator(check_rank)] = "ece"
     """What the leaderboard ranks the variants by."""
-    images: Annotated[int, Field(ge=100, le=500_000)] = 20_000
-    """The size of the calibration set, and of the test set."""
+    images: Annotated[int, Field(ge=100, le=MOST_HELD_OUT)] = 20_000
+    """The most items in the calibration set, and in the test set. By default all of a dataset."""
     ideal_images: Annotated[int, Field(ge=0, le=50_000)] = 2_000
     """How many test images the ideal observer sees. It knows only the dots; 0 leaves it out."""
 
@@ -124,22 +139,34 @@ class Shift(Settings):
     """How the test images differ from the training and calibration images."""
 
     removed_rate: Share | None = None
+    """In place of data.removed_rate."""
     noise: Noise | None = None
+    """In place of data.noise."""
     faintest: Share | None = None
+    """In place of data.faintest."""
     brightest: Share | None = None
+    """In place of data.brightest."""
     margin: Margin | None = None
+    """In place of data.margin."""
 
 
 class Study(Recipe, Swept):
     kind: Literal["study"] = "study"
     variants: Annotated[list[VariantName], Field(min_length=1)] = ["present", "visible", "quality"]
+    """What to compare. For positions: present, visible, quality, hit, product, focal and spread.
+    For a classifier: cross-entropy, smoothed and focal. Or your own, as module:callable."""
     seeds: Annotated[list[Seed], Field(min_length=1, max_length=1_000)] = [0, 1, 2]
+    """Each variant trains a network for each."""
     eval: Eval = Eval()
     test: Shift = Shift()
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(data=self.data, target=self.target, train=self.train)
+        return Recipe(data=self.data, target=self.target, train=self.train, params=self.params)
+
+    @property
+    def callables(self) -> list[str]:
+        return [*super().callables, *filter(is_own, self.variants)]
 
     @property
     def test_data(self) -> Data:
@@ -155,11 +182,21 @@ class Study(Recipe, Swept):
         names = (*STUDY_FIGURES, *METRICS, "verdict")
         return [f"{variant}.{name}" for variant in self.variants for name in names]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _all_of_a_dataset(cls, given: Any) -> Any:
+        match given:
+            case {"data": {"dataset": str()}} if isinstance(own := given.get("eval", {}), dict):
+                return given | {"eval": {"images": MOST_HELD_OUT} | own}
+        return given
+
     @model_validator(mode="after")
     def _shift_applies(self) -> Self:
         shifted = self.data.model_copy(update=self.test.model_dump(exclude_none=True))
-        if self.data.source and shifted != self.data:
-            raise ValueError("the test settings shape the dots, and have no effect on data.source")
+        if self.data.own and shifted != self.data:
+            raise ValueError(
+                "the test settings shape the dots, and have no effect on your own data"
+            )
         if shifted.faintest > shifted.brightest:
             raise ValueError("the test images' faintest exceeds their brightest")
         return self
@@ -172,9 +209,13 @@ class Sharpening(Named):
     strengths: Annotated[
         list[Annotated[float, Field(ge=0.01, le=100)]], Field(min_length=1, max_length=20)
     ] = [1, 2, 0.5]
+    """The powers. One over 1 makes the scores overconfident."""
     rows: Annotated[int, Field(ge=100, le=10_000_000)] = 40_000
+    """How many probabilities to draw."""
     seed: Seed = 2
+    """Of that draw."""
     bins: Bins = 10
+    """How many bins of equal width the ECE and the plots have."""
 
     def gate_names(self) -> list[str]:
         return []
@@ -215,7 +256,9 @@ class BatchJob(AnalysisJob, Swept):
 
 def _job_for(analysis: type[Analysis], base: type[AnalysisJob] = AnalysisJob) -> type[AnalysisJob]:
     settings: dict[str, Any] = {"kind": (Literal[analysis.kind], analysis.kind)}
-    settings |= dict.fromkeys(analysis.inputs, str)
+    settings |= {
+        name: (str, Field(description="Where the predictions are.")) for name in analysis.inputs
+    }
     for entry in fields(analysis):
         bounds = {k: v for k, v in entry.metadata.items() if k in BOUNDS}
         default = ... if entry.default is MISSING else entry.default

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
+from pathlib import Path
 from uuid import UUID
 
 from prefect import get_client
@@ -19,6 +20,7 @@ from calibrant.runtime import addresses, interrupts, tuning
 from calibrant.runtime.store import Store
 from calibrant.tasks.log import History
 from calibrant.tracking import runs
+from calibrant.tracking.provenance import users_commit
 from calibrant.tracking.tracker import Schedule, Tracker, connect
 
 
@@ -34,13 +36,17 @@ def mark_crashed(flow_runs: Sequence[str]) -> None:
 
 
 @contextmanager
-def tracking(options: Options) -> Iterator[Tracker]:
-    """Claim this flow run for this process, and close the runs of processes that have died."""
+def tracking(options: Options, modules: Sequence[Path] = ()) -> Iterator[Tracker]:
+    """Claim this flow run for this process, and close the runs of processes that have died.
+
+    `modules` are the user's own, whose commit the runs record.
+    """
     if deployment.get_id():  # a worker started this process for this run alone
         tuning.take_over_process()
     identity = str(flow_run.get_id())
     interrupts.before_exit["prefect"] = partial(copy_context().run, mark_crashed, [identity])
     tags = {"prefect.flow_run_id": identity, "prefect.flow_run_name": str(flow_run.get_name())}
+    tags |= users_commit(modules) if modules else {}
     if link := flow_run.get_flow_run_ui_url():
         tags["prefect.flow_run_url"] = link = addresses.parse(link, "PREFECT_UI_URL").shown
         if options.schedule:

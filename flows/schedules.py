@@ -28,7 +28,7 @@ from prefect.utilities.callables import parameter_schema
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
-from calibrant.conf.loader import anchored
+from calibrant.conf.loader import anchored, expand
 from calibrant.conf.schema import Config, Study
 from calibrant.errors import InputError, listing, suggest
 from calibrant.flows.launch import flow_for
@@ -83,7 +83,7 @@ def add(
 ) -> None:
     """The store's schedule of the same name is replaced. Another store's is left alone."""
     flow, name, job = flow_for(config), str(options.schedule), dict[str, Any]()
-    if isinstance(config, Study) and config.uses_own_code:
+    if isinstance(config, Study) and any(point.config.callables for point in expand(config)):
         job["working_dir"] = str(Path.cwd())  # a worker starts where the user's modules are not
     uri = locate(store).environment.get(VARIABLE, "")
     if options.store and uri.startswith("sqlite"):

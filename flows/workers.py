@@ -1,22 +1,25 @@
 """Where a study trains: on this machine's cores and GPUs, or on Dask workers."""
 
 import queue
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from calibrant import progress
 from calibrant.conf.recipe import Job
+from calibrant.conf.schema import Study
 from calibrant.errors import CalibrantError, InputError, count
 from calibrant.runtime import prefect_server
 from calibrant.runtime.cluster import PATIENCE_SECONDS
 from calibrant.study.code import code_of
-from calibrant.study.hardware import Hardware, this_machine
+from calibrant.study.hardware import Hardware, hardware_for, this_machine
 from calibrant.study.planning import Plan
 from calibrant.study.training.trainer import Failed
 from calibrant.tasks.train import stopping, train
@@ -31,41 +34,62 @@ class Workers:
     """Tasks submitted in its block get a worker with a GPU, if it is given True."""
     are_present: Callable[[bool], bool] = lambda with_gpu: True
 
-    def train(self, plan: Plan) -> Iterator[tuple[dict[str, Job], Any]]:
-        """Each stack as it ends, with its task's future, or with why its networks failed."""
-        if not plan.stacks:
-            return
-        steps = sum(job.recipe.train.steps for stack in plan.stacks for job in stack.values())
-        progress.stage(f"Training {count(plan.to_train, 'network')}", steps)
-        finished, pending = queue.SimpleQueue[PrefectFuture[Any]](), {}
+
+class Training:
+    """A plan's stacks, which start to train at once."""
+
+    def __init__(self, plan: Plan, workers: Workers) -> None:
+        self._workers, self._started = workers, time.perf_counter()
+        self._finished = queue.SimpleQueue[PrefectFuture[Any]]()
+        self._pending: dict[UUID, dict[str, Job]] = {}
+        self.keys = {key for stack in plan.stacks for key in stack}
+        """Of the networks that `ended` has yet to give."""
+        self.seconds = 0.0
+        """Until the latest stack ended."""
+        if plan.stacks:
+            progress.stage(
+                f"Training {count(plan.to_train, 'network')}", sum(map(_steps, plan.stacks))
+            )
         for stack in plan.stacks:
             jobs = list(stack.values())
-            parameters = {
-                "jobs": jobs,
-                "code": code_of(jobs[0].recipe),
-                "on_worker": self.is_remote,
-            }
-            with self.needing(_on_gpu(stack)):
-                future = self.runner.submit(train, parameters)
-            pending[future.task_run_id] = stack
-            future.add_done_callback(finished.put)
-        while pending:
-            future = self._next(finished, any(map(_on_gpu, pending.values())))
-            stack = pending.pop(future.task_run_id)
-            if self.is_remote:
-                progress.advance(sum(job.recipe.train.steps for job in stack.values()))
+            code = code_of(name for job in jobs for name in job.callables)
+            with workers.needing(_on_gpu(stack)):
+                parameters = {"jobs": jobs, "code": code, "on_worker": workers.is_remote}
+                future = workers.runner.submit(train, parameters)
+            self._pending[future.task_run_id] = stack
+            future.add_done_callback(self._finish)
+
+    def _finish(self, future: PrefectFuture[Any]) -> None:
+        self.seconds = time.perf_counter() - self._started
+        self._finished.put(future)
+
+    def ended(self, *, wait: bool) -> Iterator[tuple[dict[str, Job], Any]]:
+        """Each stack that has ended since the last call, and with `wait`, at least one.
+
+        It comes with its task's future, or with why its networks failed.
+        """
+        while wait or not self._finished.empty():
+            future, wait = self._next(), False
+            stack = self._pending.pop(future.task_run_id)
+            self.keys -= stack.keys()
+            if self._workers.is_remote:
+                progress.advance(_steps(stack))
             yield stack, _or_failures(future, len(stack))
 
-    def _next(self, finished: queue.SimpleQueue[Any], with_gpu: bool) -> PrefectFuture[Any]:
+    def _next(self) -> PrefectFuture[Any]:
         """Dask would wait for ever, and in silence, for a worker that is gone."""
-        absent = 0
+        absent, with_gpu = 0, any(map(_on_gpu, self._pending.values()))
         while absent < PATIENCE_SECONDS:
             try:
-                return finished.get(timeout=1)
+                return self._finished.get(timeout=1)
             except queue.Empty:
-                absent = 0 if self.are_present(with_gpu) else absent + 1
+                absent = 0 if self._workers.are_present(with_gpu) else absent + 1
         kind = "Dask worker with a GPU" if with_gpu else "Dask worker"
         raise CalibrantError(f"No {kind} has been left for {PATIENCE_SECONDS} s.")
+
+
+def _steps(stack: dict[str, Job]) -> int:
+    return sum(job.recipe.train.steps for job in stack.values())
 
 
 def _on_gpu(stack: dict[str, Job]) -> bool:
@@ -82,14 +106,13 @@ def _or_failures(future: PrefectFuture[Any], size: int) -> Any:
     return future
 
 
-def training_workers(scheduler: str | None) -> AbstractContextManager[Workers]:
+def training_workers(study: Study, scheduler: str | None) -> AbstractContextManager[Workers]:
     stopping.clear()
-    return _on_dask(scheduler) if scheduler else _here()
+    return _on_dask(scheduler) if scheduler else _here(hardware_for(study))
 
 
 @contextmanager
-def _here() -> Iterator[Workers]:
-    hardware = this_machine()
+def _here(hardware: Hardware) -> Iterator[Workers]:
     with ThreadPoolTaskRunner[Any](max(hardware.gpus, hardware.cpus)) as runner:
         try:
             yield Workers(hardware, runner)

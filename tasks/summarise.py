@@ -7,5 +7,7 @@ from calibrant.tasks.steps import step
 
 
 @step
-def summarise(study: Study, findings: list[Findings], work: dict[str, float]) -> StudyResult:
-    return StudyResult.of(study, findings, work)
+def summarise(
+    study: Study, findings: list[Findings], work: dict[str, float], gpu_fault: str
+) -> StudyResult:
+    return StudyResult.of(study, findings, work, gpu_fault)

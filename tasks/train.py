@@ -1,6 +1,8 @@
 """Training, which may run on another machine, and keeping what it gives."""
 
+import os
 import threading
+import time
 from dataclasses import dataclass
 
 from calibrant import progress
@@ -9,7 +11,7 @@ from calibrant.errors import CalibrantError
 from calibrant.runtime import tuning
 from calibrant.study.cache import NetworkCache
 from calibrant.study.code import code_of
-from calibrant.study.training import trainer
+from calibrant.study.training import devices, trainer
 from calibrant.study.training.trainer import Failed, Trained
 from calibrant.tasks.steps import io_step, step
 
@@ -27,12 +29,23 @@ class Stack(list[Trained | Failed]):
     """No plain list, for the reason in `tasks.steps`."""
 
 
+def _restart_if_broken() -> None:
+    """After an error has stopped its GPU, only a new process can use it. Dask starts one.
+
+    That waits for the next stack, which Dask then hands on, so that the error itself is reported.
+    """
+    if devices.broken:
+        time.sleep(1)  # the report may still be on its way
+        os._exit(1)
+
+
 @step
 def train(jobs: list[Job], code: dict[str, str], on_worker: bool = False) -> Stack:
     """`code` is what the networks' keys stand for. A long-lived worker may have loaded other."""
     if on_worker:
         tuning.take_over_process()
-    for name, version in code_of(jobs[0].recipe).items():
+        _restart_if_broken()
+    for name, version in code_of(name for job in jobs for name in job.callables).items():
         if code.get(name, version) != version:
             raise CalibrantError(f"a worker has another version of {name}. Update and restart it.")
     return Stack(trainer.train(jobs, _report))

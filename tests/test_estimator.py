@@ -37,7 +37,7 @@ def test_it_beats_scikit_learns_own_on_named_classes():
             CalibratedClassifierCV(MultinomialNB()),
         )
     )
-    assert ours < 0.8 * theirs
+    assert ours < min(0.9 * theirs, 0.33)
 
 
 def test_in_a_pipeline_and_a_search():

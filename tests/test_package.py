@@ -168,4 +168,4 @@ def test_a_deployment_runs_on_a_process_worker(
         str(flow_run.id)
     }
     # The worker ran the wheel's code.
-    assert not any("mlflow.source.git.commit" in run.data.tags for run in mlflow_runs(store))
+    assert not any("version.calibrant_commit" in run.data.tags for run in mlflow_runs(store))

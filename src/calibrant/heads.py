@@ -63,11 +63,13 @@ def oks_target(
     return torch.where(labelled, each, 0).sum(-1) / labelled.sum(-1).clamp(min=1)
 
 
-def _cross_entropy(logit: Tensor, target: Tensor, mask: Tensor | None, beta: float) -> Tensor:
-    if target.shape != logit.shape:
-        raise InputError(
-            f"The logits are {tuple(logit.shape)} but the targets {tuple(target.shape)}."
-        )
+def stacked_loss(
+    logit: Tensor, target: Tensor, mask: Tensor | None = None, *, beta: float = 0
+) -> Tensor:
+    """The loss of each of several networks, which run along the first axis.
+
+    It is their `confidence_loss`, or with a `beta`, their `quality_focal_loss`.
+    """
     logit, target = logit.float(), target.detach().float()
     if mask is not None:
         mask = mask.bool().expand_as(logit)
@@ -75,7 +77,24 @@ def _cross_entropy(logit: Tensor, target: Tensor, mask: Tensor | None, beta: flo
     loss = functional.binary_cross_entropy_with_logits(logit, target, reduction="none")
     if beta:
         loss = loss * (target - logit.sigmoid()).abs().clamp(min=1e-12) ** beta
-    return loss.mean() if mask is None else (loss * mask).sum() / mask.sum().clamp(min=1)
+    return mean_of_each(loss, mask)
+
+
+def mean_of_each(values: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Over all axes but the first, and only where `mask` is true."""
+    values = values.reshape(len(values), -1)
+    if mask is None:
+        return values.mean(1)
+    mask = mask.reshape(values.shape)
+    return (values * mask).sum(1) / mask.sum(1).clamp(min=1)
+
+
+def _cross_entropy(logit: Tensor, target: Tensor, mask: Tensor | None, beta: float) -> Tensor:
+    if target.shape != logit.shape:
+        raise InputError(
+            f"The logits are {tuple(logit.shape)} but the targets {tuple(target.shape)}."
+        )
+    return stacked_loss(logit[None], target[None], mask, beta=beta)[0]
 
 
 def confidence_loss(logit: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -97,7 +97,7 @@ def test_a_study_has_a_leaderboard_and_gives_back_its_networks(cli, store):
     own = children["quality seed 1"]
     logged = pl.read_parquet(store / f"artifacts/{own}/artifacts/predictions.parquet")
     with torch.no_grad():
-        _, scores = network(held_out.generate(load(settings)).test.inputs.float())
+        _, scores = network(held_out.generate(load(settings)).test[0].inputs.float())
     np.testing.assert_allclose(scores[:, 0], logged["logit"], atol=1e-4)
     with pytest.raises(calibrant.InputError, match="has 2 such networks"):
         calibrant.load_network(found["run_id"], variant="quality")
@@ -105,4 +105,6 @@ def test_a_study_has_a_leaderboard_and_gives_back_its_networks(cli, store):
     compared = cli("compare", children["present seed 1"], own, "--json").json
     assert compared["paired"] and compared["differences"]["ece"] < 0
     again = cli("rerun", own, "--json").json
-    assert again["reused"] == 1 and again["variants"]["quality"]["ece"] == compared["b"]["ece"]
+    [first] = (run.data.metrics["ece"] for run in mlflow_runs(store) if run.info.run_id == own)
+    assert again["reused"] == 1 and again["variants"]["quality"]["ece"] == first
+    assert compared["b"]["ece"] == pytest.approx(first, rel=1e-13)  # it sums in another order

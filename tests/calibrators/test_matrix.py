@@ -19,7 +19,7 @@ def mixed(rows, seed, classes=4):
 
 def test_on_many_rows_a_matrix_is_multinomial_regression():
     y, z = mixed(40_000, 0)
-    theirs = LogisticRegression(C=1e6, tol=1e-8).fit(log_softmax(z, 1), y)
+    theirs = LogisticRegression(alpha=1e-6, tol=1e-8).fit(log_softmax(z, 1), y)
     ours = Matrix("logit").fit(z, y).predict(z)
     assert np.abs(ours - theirs.predict_proba(log_softmax(z, 1))).mean() < 0.004
 

@@ -98,7 +98,7 @@ def test_against_scikit_learn(p, w):
     mcb, dsc, unc = metrics.corp(Y, p, weights=w)
     assert unc - dsc == approx(sk.brier_score_loss(Y, fitted, sample_weight=w))
     assert mcb - dsc + unc == approx(metrics.brier(Y, p, weights=w))
-    line = LogisticRegression(C=np.inf, tol=1e-10).fit(logit(p)[:, None], Y, w)
+    line = LogisticRegression(alpha=0, tol=1e-10).fit(logit(p)[:, None], Y, w)
     assert metrics.slope(Y, p, weights=w) == approx(line.coef_[0, 0], abs=1e-5)
     shift = brentq(lambda a: np.average(expit(logit(p) + a) - Y, weights=w), -5, 5)
     assert metrics.intercept(Y, p, weights=w) == approx(shift, abs=1e-6)

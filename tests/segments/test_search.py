@@ -174,7 +174,7 @@ def test_numbers_are_cut_into_ranges(people, tallied, request):
 def test_dates_are_searched_in_ranges(written):
     y, p = sample(12_000)
     days = np.arange(len(y)) // 100
-    day = pl.Series(np.datetime64("2026-01-01") + days).cast(written)
+    day = pl.Series(np.datetime64("2026-01-01") + days.astype("timedelta64[D]")).cast(written)
     found = calibrant.audit(y, expit(logit(p) + 2 * (days < 45)), search={"day": day})
     assert found.segments["rule"].to_list() == ["day <= 2026-02-14"]
 

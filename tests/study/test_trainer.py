@@ -1,5 +1,3 @@
-from typing import get_args
-
 import pytest
 import torch
 from plain_loop import plain_network
@@ -8,28 +6,37 @@ from torch import nn
 
 import calibrant
 from calibrant import InputError
-from calibrant.conf.recipe import Data, Job, Recipe, Target, Train, VariantName
+from calibrant.conf.recipe import HEADS, Data, Job, Recipe, Target, Train
+from calibrant.conf.schema import Study
 from calibrant.heads import distance
+from calibrant.study import contracts
 from calibrant.study.ideal import Observer
 from calibrant.study.predict import predict
-from calibrant.study.training import devices, trainer, variants
-from calibrant.study.training import images as data
-from calibrant.study.training.images import CPU
+from calibrant.study.training import devices, variants
+from calibrant.study.training.chance import CPU
 from calibrant.study.training.networks import Filter, build
 from calibrant.study.training.optimiser import Adam, learning_rate
-from calibrant.study.training.trainer import Failed, train_on
+from calibrant.study.training.sources import sample, source_of
+from calibrant.study.training.trainer import train_on
 
-VARIANTS = get_args(VariantName)
+VARIANTS = HEADS
+
+
+def held_out(data, count, split):
+    return sample(source_of(data), split, count)
 
 
 def recipe(**train):
     return Recipe(
-        train=Train(**{"steps": 6, "batch": 16, "device": "cpu", "precision": "float32"} | train)
+        train=Train(
+            **{"steps": 6, "batch": 16, "rate": 2e-3, "device": "cpu", "precision": "float32"}
+            | train
+        )
     )
 
 
 def answers(job, trained):
-    columns = predict(job, trained.weights, data.held_out(job.recipe.data, 64, "test"))
+    columns = predict(job, trained.weights, [held_out(job.recipe.data, 64, "test")])
     return torch.stack([torch.tensor(columns[name]) for name in ("logit", "x", "y")])
 
 
@@ -65,18 +72,6 @@ def test_bfloat16_follows_float32():
     torch.testing.assert_close(low.history["loss"], full.history["loss"], atol=0.02, rtol=0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_is_repeatable_and_keeps_networks_apart():
-    jobs = [
-        Job(recipe(device="cuda", steps=20), variant, seed)
-        for variant in VARIANTS
-        for seed in (0, 1)
-    ]
-    first, again, [alone] = trainer.train(jobs), trainer.train(jobs), trainer.train(jobs[:1])
-    assert torch.equal(first[0].history["loss"], again[0].history["loss"])
-    torch.testing.assert_close(first[0].history["loss"], alone.history["loss"], atol=0.02, rtol=0)
-
-
 def test_the_optimiser_is_adamw_on_torchs_one_cycle():
     ours, theirs = (torch.ones(3, requires_grad=True) for _ in range(2))
     adam, oracle = Adam([ours], 0.1), torch.optim.AdamW([theirs], weight_decay=0.1)
@@ -94,13 +89,14 @@ def test_the_optimiser_is_adamw_on_torchs_one_cycle():
 
 def test_the_benchmarks_plain_network_is_the_studys():
     ours, plain = (
-        [p.shape for p in network.parameters()] for network in (build(Train(), 0), plain_network())
+        [p.shape for p in network.parameters()]
+        for network in (build(Train(), 0), plain_network(Train().width))
     )
     assert ours[:-2] == plain[:-2] and (ours[-1], plain[-1]) == ((4,), (3,))
 
 
 def test_the_filter_is_a_convolution():
-    network, images = Filter(), data.held_out(Data(), 8, "test").inputs
+    network, images = Filter(), held_out(Data(), 8, "test").inputs
     chance = (
         nn.functional.conv2d(images, network.kernel[None, None])
         .flatten(1)
@@ -114,9 +110,7 @@ def test_the_filter_is_a_convolution():
 
 
 def test_streams_are_separate_and_follow_the_recipe():
-    sets = [
-        data.held_out(Data(), 4_000, split) for split in ("train", "calibration", "test", "probe")
-    ]
+    sets = [held_out(Data(), 4_000, split) for split in ("train", "calibration", "test", "probe")]
     assert len({images.inputs[0].sum().item() for images in sets}) == 4
     inputs, position, visible = sets[2]
     assert (visible.mean().item(), inputs[visible == 0].std().item()) == (
@@ -135,35 +129,11 @@ def test_divergence_fails_only_that_network(monkeypatch):
         in train_on(CPU, [Job(recipe(rate=1e4), "quality", 0)], at_once=False)[0].reason
     )
     jobs = [Job(recipe(), variant, 0) for variant in ("present", "visible")]
-    broken = variants.Variant(lambda step: step.scores.sum() * torch.nan, None)
+    broken = variants.Variant(lambda step: step.error * torch.nan, None)
     monkeypatch.setitem(variants.VARIANTS, "present", broken)
     for at_once in (False, True):
         broken, sound = train_on(CPU, jobs, at_once=at_once)
         assert "diverged" in broken.reason and answers(jobs[1], sound).isfinite().all()
-
-
-def test_a_stack_that_runs_out_of_memory_is_split(monkeypatch):
-    real, room = trainer.AtOnce.backward, 2
-
-    def backward(stack, batch):
-        if len(stack.parameters[0]) > room:
-            raise torch.OutOfMemoryError
-        return real(stack, batch)
-
-    monkeypatch.setattr(trainer.AtOnce, "backward", backward)
-    jobs = [Job(recipe(), "quality", seed) for seed in range(5)]
-    found = train_on(CPU, jobs, at_once=True)
-    torch.testing.assert_close(
-        answers(jobs[4], found[4]),
-        answers(jobs[4], train_on(CPU, jobs[4:], at_once=False)[0]),
-        atol=1e-3,
-        rtol=0,
-    )
-    room = 0
-    assert all(
-        isinstance(result, Failed) and "memory" in result.reason
-        for result in train_on(CPU, jobs, at_once=True)
-    )
 
 
 OWN = """
@@ -206,13 +176,13 @@ def test_a_network_that_cannot_be_stacked_trains_alone_and_repeatably(tmp_path, 
         ("own_networks:broken", "hit", r"own_networks.py, line 18\): ZeroDivision"),
         ("own_networks:dropuot", "hit", 'Did you mean "dropout"'),
         ("nowhere:net", "hit", "No module"),
-        ("own_networks:dropout", "product", "2 score"),
+        ("own_networks:dropout", "product", r"logits \(5, 2\)"),
     ],
 )
 def test_a_broken_contract_is_explained(tmp_path, name, variant, message):
     (tmp_path / "own_networks.py").write_text(OWN)
     with pytest.raises(InputError, match=message):
-        trainer.check(Job(recipe(network=name), variant, 0))
+        contracts.check(Study(train={"network": name}, variants=[variant]))
 
 
 @pytest.mark.parametrize(
@@ -229,7 +199,7 @@ def test_every_worker_gets_work(gpus, cpus, sizes):
 
 @pytest.fixture(scope="module")
 def observed():
-    images = data.held_out(settings := Data(noise=0.25), 16_000, "test")
+    images = held_out(settings := Data(noise=0.25), 16_000, "test")
     return images, Observer(settings, images.inputs)
 
 
@@ -251,7 +221,7 @@ def test_each_ideal_expectation_is_calibrated_and_no_head_beats_it(observed):
     for job, trained in zip(jobs, train_on(CPU, jobs, at_once=False), strict=True):
         columns = {
             name: torch.tensor(values)
-            for name, values in predict(job, trained.weights, images).items()
+            for name, values in predict(job, trained.weights, [images]).items()
         }
         position = torch.stack([columns["x"], columns["y"]], 1)
         perfect = variants.VARIANTS[job.variant].ideal

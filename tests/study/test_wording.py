@@ -30,7 +30,10 @@ def lead(rows):
         noise = Noise(rng.normal(0, 0.003 / 8, 64), 20_000)
         entrants.append(Entrant(variant, (), Scores({"ece": ece}, {"ece": noise}, "the same")))
     board = Leaderboard.of(entrants, "ece", with_seeds=True)
-    return " ".join(wording.conclusion(rows, board, 2) + wording.cautions(rows, 20_000))
+    return " ".join(
+        wording.conclusion(rows, board, 2)
+        + wording.cautions(rows, load(["digits", "eval.images=20000"]))
+    )
 
 
 def test_a_clear_winner_and_its_cause():
@@ -65,6 +68,6 @@ def test_a_finite_source_is_used_once(rows, tmp_path, monkeypatch):
     )
     monkeypatch.chdir(tmp_path)
     images = held_out.generate(load(["quick", f"data.source={name}:images", "eval.images=20000"]))
-    for split in (images.test, images.calibration):
+    for [split] in (images.test, images.calibration):
         assert len(split.inputs) == len(split.position.unique(dim=0)) == 300
     assert "300 distinct test images" in lead(networks().with_columns(images=300))

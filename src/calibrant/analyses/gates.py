@@ -72,11 +72,12 @@ def _parse(text: str, names: Collection[str]) -> Gate:
     text = text.replace("/", ".")  # as MLflow spells calibrated/ece
     if re.fullmatch(r"(\w+\.)?fault", text.strip().lower()):
         text += "==true"
-    if not (match := re.fullmatch(rf"([\w.]+)\s*({'|'.join(SIGNS)})\s*(\S+)", text.strip())):
+    if not (match := re.fullmatch(rf"([\w.:-]+)\s*({'|'.join(SIGNS)})\s*(\S+)", text.strip())):
         raise InputError(
             f"{quoted} should read like fault, 'ece>0.05' or 'verdict!=calibrated', in quotes."
         )
     name, sign, limit = match[1].lower(), match[2], match[3].lower()
+    name = next((known for known in names if known.lower() == name), name)
     if name not in names:
         for start, needs in NEEDS.items():
             if name.removeprefix(CHANGE).startswith(start) and not any(

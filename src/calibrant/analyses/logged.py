@@ -57,7 +57,7 @@ def read_run(uri: str, columns: Columns, store: Store | None) -> Dataset:
     if about.get(PREDICTIONS_KEY) != PREDICTIONS_VERSION:
         raise InputError(f"The predictions of {name} are in another format. Upgrade Calibrant.")
     frame, settings = pl.read_parquet(io.BytesIO(data)), run.data.params
-    if "error" in frame:
+    if "error" in frame or "label" in frame:
         rows = of_network(frame, float(settings["eval.good_within"]))
     else:
         rows = _of_audit(frame, about.get("calibrant.question") or _first_question(settings))
@@ -69,9 +69,23 @@ def read_run(uri: str, columns: Columns, store: Store | None) -> Dataset:
 
 
 def of_network(table: pl.DataFrame, within: float) -> Dataset:
-    """The dataset of a study's table of predictions."""
-    columns = Columns(score="logit", scale="logit", error="error", within=within, visible="visible")
-    rows, truth = formats.read(table, columns), table.select("^true_.*$", "visible")
+    """The dataset of a study's table of predictions: a classifier's, or of points."""
+    if "label" in table:
+        columns, truth = Columns(score="logit_*", scale="logit", label="label"), table[["label"]]
+    else:
+        has_keypoints = "keypoint" in table
+        columns = Columns(
+            score="logit",
+            scale="logit",
+            error="error",
+            within=within,
+            visible="visible",
+            present="present" if "present" in table else None,
+            group="image" if has_keypoints else None,
+            by="keypoint" if has_keypoints else None,
+        )
+        truth = table.select("^true_.*$", "visible")
+    rows = formats.read(table, columns)
     cases = digest_of(*(column.to_numpy() for column in truth))
     return replace(rows, origin=replace(rows.origin, cases=cases))
 

@@ -98,7 +98,7 @@ def schedule(
     """
     from filelock import Timeout
 
-    from calibrant.conf.loader import expand, load
+    from calibrant.conf.loader import load
     from calibrant.conf.schema import Study
     from calibrant.flows.launch import check
     from calibrant.flows.options import Options
@@ -143,7 +143,7 @@ def schedule(
         if isinstance(config, Study):
             from calibrant.study import hardware, planning
 
-            planning.check(expand(config), None if scheduler or pool else hardware.this_machine())
+            planning.check(config, None if scheduler or pool else hardware.hardware_for(config))
         url = ready()
         if remove:
             schedules.remove(store, remove)

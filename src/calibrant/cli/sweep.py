@@ -64,15 +64,19 @@ def _show_study(config: Study, fresh: bool, scheduler: str | None, output: Outpu
     from calibrant.runtime.store import Store
     from calibrant.study import planning
     from calibrant.study.cache import NetworkCache
-    from calibrant.study.hardware import this_machine
+    from calibrant.study.hardware import hardware_for
 
-    points, hardware = expand(config), this_machine()
     if scheduler:
         from calibrant.flows.workers import training_workers
 
-        with training_workers(scheduler) as workers:
+        with training_workers(config, scheduler) as workers:
             hardware = workers.hardware
-    plan = planning.plan(points, hardware, NetworkCache(Store()), fresh=fresh)
+    else:
+        hardware = hardware_for(config)
+    points, plan = (
+        expand(config),
+        planning.plan(config, hardware, NetworkCache(Store()), fresh=fresh),
+    )
     if output.json:
         listed = [{"overrides": point.overrides, "variants": {}} for point in points]
         counts = {"trained": 0, "to_train": plan.to_train, "reused": plan.reused}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from calibrant.errors import InputError, listing
@@ -50,15 +50,20 @@ def column_names(table: Any) -> list[str]:
     return [] if all(made_up) else names
 
 
+def _shared_start(texts: Sequence[str]) -> str:
+    pairs = zip(min(texts, default=""), max(texts, default=""), strict=False)
+    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
 def _readings(columns: Sequence[str]) -> list[list[str]]:
     """The classes that the columns may stand for, likeliest first.
 
     The first drops all that the names share, so p_cat and p_cow give cat and cow, and p1 and p10
     give 1 and 10. Each of the others drops a word less, down to the whole names.
     """
-    prefix = commonprefix([name.lower() for name in columns])
+    prefix = _shared_start([name.lower() for name in columns])
     starts = [0] + [i + 1 for i, mark in enumerate(prefix) if mark in _SEPARATORS]
-    ending = commonprefix([name[starts[-1] :][::-1].lower() for name in columns])
+    ending = _shared_start([name[starts[-1] :][::-1].lower() for name in columns])
     end = max(map(ending.rfind, _SEPARATORS)) + 1
     digits = len(prefix.rstrip("0123456789"))
     if all(name[digits : len(name) - end].isdigit() for name in columns):

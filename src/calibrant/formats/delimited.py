@@ -99,7 +99,7 @@ def _with_newlines(data: bytes) -> bytes:
     returns = np.flatnonzero(octets == RETURN)
     if len(ends := _outside(returns, np.flatnonzero(octets == QUOTE))) == len(returns):
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    paired = ends[np.append(octets, QUOTE)[ends + 1] == NEWLINE]
+    paired = ends[np.append(octets, np.uint8(QUOTE))[ends + 1] == NEWLINE]
     octets = octets.copy()
     octets[ends] = NEWLINE
     return np.delete(octets, paired).tobytes()

@@ -5,18 +5,26 @@ import logging
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack
 
+from calibrant.runtime import gpus as local
 from calibrant.runtime.children import LOOPBACK
 
 
 def gpu_names() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES must spell them, given what it already holds."""
+    """Those that work, as CUDA_VISIBLE_DEVICES must spell them, given what it already holds."""
     import torch
 
+    if not (count := torch.cuda.device_count()):
+        return []
+    with ProcessPoolExecutor(1) as pool:  # whoever tries a GPU holds some of its memory for good
+        usable, fault = pool.submit(local.gpus).result()
+    if fault:
+        print(f"{fault}, so it gets no worker.", file=sys.stderr, flush=True)
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = listed.split(",") if listed else map(str, range(torch.cuda.device_count()))
-    return list(names)[: torch.cuda.device_count()]
+    names = listed.split(",") if listed else list(map(str, range(count)))
+    return [names[index] for index in usable]
 
 
 def pinning(gpus: list[str], cpus: int) -> list[tuple[dict[str, str], dict[str, int]]]:

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 
-from calibrant.conf.recipe import Recipe
 from calibrant.study.training.plugins import is_users_file, resolve
 
 _HERE = Path(__file__).parent
@@ -101,24 +100,26 @@ def _imports(name: str, file: Path) -> Iterator[str]:
                 yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def code_of(recipe: Recipe) -> dict[str, str]:
-    """The version of all code that this process would train the recipe with, by name.
-
-    For a user's own study, that includes the modules of theirs that it imports.
-    """
-    found = {"Calibrant": trainer_version(), "torch": torch.__version__.partition("+")[0]}
-    own = [name for name in (recipe.train.network, recipe.data.source) if name and ":" in name]
-    for name in own:
+def modules_of(callables: Iterable[str]) -> dict[str, Path]:
+    """The files of a user's callables, and of the modules of theirs that those import, by name."""
+    named = set()
+    for name in callables:
         resolve(name)
-    named = {name.partition(":")[0] for name in own}
-    waiting, seen = set(named), set(named)
+        named.add(name.partition(":")[0])
+    found, waiting, seen = {}, set(named), set(named)
     while waiting:
         name = waiting.pop()
         if file := _file_of(name) if name in named else _users_file(name):
-            found[f"the module {name}"] = _version(file)
+            found[name] = file
             waiting |= set(_imports(name, file)) - seen
             seen |= waiting
     return found
+
+
+def code_of(callables: Iterable[str]) -> dict[str, str]:
+    """The version of all code that this process would train with, by name."""
+    own = {f"the module {name}": _version(file) for name, file in modules_of(callables).items()}
+    return {"Calibrant": trainer_version(), "torch": torch.__version__.partition("+")[0]} | own
 
 
 trainer_version()  # notes the files as they are now, when they are loaded

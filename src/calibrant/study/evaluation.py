@@ -21,7 +21,8 @@ from calibrant.study.held_out import HeldOut
 from calibrant.study.logged import WEIGHTS
 from calibrant.study.planning import Network
 from calibrant.study.predict import predict
-from calibrant.study.training.images import Images, training_set
+from calibrant.study.training.items import Images, Items
+from calibrant.study.training.sources import source_of
 from calibrant.study.training.trainer import Trained
 from calibrant.tracking.record import Record
 
@@ -45,12 +46,15 @@ class Findings:
     probes: list[dict[str, Any]] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     scores: Scores = field(default_factory=Scores)
+    keypoints: list[dict[str, Any]] = field(default_factory=list)
 
 
 def predictions(network: Network, trained: Trained, images: HeldOut) -> Predicted:
     job, splits = network.job, {"test": images.test, "calibration": images.calibration}
-    if job.recipe.data.train_images:
-        splits["train"] = training_set(job.recipe.data, job.seed)
+    if count := job.recipe.data.train_images:
+        splits["train"] = source_of(job.recipe.data, job.recipe.params).sample(
+            "train", count, job.seed
+        )
     tables = {name: pl.DataFrame(predict(job, trained.weights, of)) for name, of in splits.items()}
     return Predicted(trained, tables)
 
@@ -61,12 +65,16 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     within, bins = study.eval.good_within, study.eval.bins
     datasets = {name: of_network(t, within) for name, t in predicted.tables.items()}
 
-    chosen = chosen_for(datasets["calibration"])
+    chosen = chosen_for(datasets["calibration"], study.eval.calibrator)
     found, scores, *_ = score(datasets["test"], Audit(bins=bins), chosen)
     rows = datasets["test"].predictions
     mended, calibrators = figures.of_each_method(datasets["calibration"], rows, bins)
     record.metrics = {name: v for name, v in scores.figures.items() if isinstance(v, float)}
-    record.metrics |= figures.audited(found, test) | mended
+    classifies, keypoints = (
+        "label" in test,
+        figures.of_keypoints(found) if "keypoint" in test else [],
+    )
+    record.metrics |= ({} if classifies else figures.audited(found, test)) | mended
     if images.observer:
         record.metrics |= figures.against_ideal(job, test, images.observer, within) | images.best
     if "std" in test.columns:
@@ -76,7 +84,8 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
 
     probes, steps = figures.during_training(trained.history, study.eval), trained.history["step"]
     for name, losses in zip(("location", "confidence"), trained.history["loss"].T, strict=True):
-        record.curves[f"loss/{name}"] = list(zip(steps.tolist(), losses.tolist(), strict=True))
+        if name == "confidence" or not classifies:
+            record.curves[f"loss/{name}"] = list(zip(steps.tolist(), losses.tolist(), strict=True))
     for name in ("confidence", "good_rate", "ece") if probes else ():
         record.curves[f"probe/{name}"] = [(int(probe["step"]), probe[name]) for probe in probes]
 
@@ -94,35 +103,44 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     record.files[WEIGHTS] = save(trained.weights)
     for name, calibrator in calibrators.items():
         record.add_calibrator(name, calibrator, "calibrators/")
-    drawn = [record.add_plot(p) for p in _plots(found, test, images.test, within, job.variant)]
+    first = next(iter(images.test))
+    drawn = [record.add_plot(p) for p in _plots(found, test, first, within, job.variant)]
 
     identity = {"point": point.label} | identity
     axes = {key: spelled(value) for key, value in point.overrides.items() if key not in identity}
     on_page = not point.overrides and job.seed == study.seeds[0]
-    row = identity | axes | words | {"images": found.rows} | record.metrics
-    probes = [identity | probe for probe in probes]
-    return Findings(network, "", row, probes, drawn if on_page else [], scores), record
+    items = test["image"].n_unique() if keypoints else found.rows
+    row = identity | axes | words | {"images": items} | record.metrics
+    record.metrics |= {f"keypoint/{own['keypoint']}/ece": own["ece"] for own in keypoints}
+    probes, keypoints = ([identity | line for line in lines] for lines in (probes, keypoints))
+    return Findings(network, "", row, probes, drawn if on_page else [], scores, keypoints), record
 
 
 def _plots(
-    found: AuditResult, table: pl.DataFrame, images: Images, within: float, subject: str
+    found: AuditResult, table: pl.DataFrame, first: Items, within: float, subject: str
 ) -> list[Plot]:
-    size, error = (3.4, 3.6), table["error"].to_numpy()
+    size = (3.4, 3.6)
+    drawn = [reliability("reliability", BELOW, found.bins, "correct", subject, size)]
+    if not isinstance(first, Images):
+        return drawn
     shared: dict[str, Any] = {
         "confidence": found.dataset.predictions.probability,
         "subject": subject,
     }
-    visible = table["visible"].to_numpy()
+    error, visible = table["error"].to_numpy(), table["visible"].to_numpy()
     by_visibility = partial(plots.by_visibility, visible=visible, **shared)
     by_error = partial(plots.by_error, error=error, visible=visible, within=within, **shared)
-    guessed = "A position guessed for a removed target is almost never right."
-    drawn = [
-        reliability("reliability", BELOW, found.bins, "correct", subject, size),
-        Plot("visibility", guessed, by_visibility, size),
-        Plot("error", "The first 2,000 test images.", by_error, size),
+    drawn += [
+        Plot(
+            "visibility",
+            "Confidence where the target can be seen, and where not.",
+            by_visibility,
+            size,
+        ),
+        Plot("error", "Up to 2,000 of the test predictions.", by_error, size),
     ]
-    if images.inputs.ndim == 4 and images.position.shape[1] == 2:
-        frames = images.inputs[: plots.EXAMPLES].float().numpy()
+    if first.inputs.ndim == 4 and first.position.shape[-1] == 2:
+        frames = first.inputs[: plots.EXAMPLES].float().numpy()
         draw = partial(plots.examples, images=frames, table=table, **shared)
         drawn.append(Plot("examples", "The first test images.", draw, (10.4, 2.2)))
     return drawn

@@ -1,5 +1,7 @@
 """One network's figures. Its predictions go down the same road as a user's file."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 import torch
@@ -18,10 +20,10 @@ from calibrant.numerics.arrays import Array, sigmoid
 from calibrant.stats import selection
 from calibrant.stats.intervals import standard_error
 from calibrant.study.ideal import Observer
-from calibrant.study.training.variants import VARIANTS
+from calibrant.study.training.variants import variant_of
 
 Figures = dict[str, float]
-CALIBRATORS = [name for name, kind in METHODS.items() if kind.binary and name != "none"]
+CALIBRATORS = [name for name in METHODS if name != "none"]
 SCORES = ("ece", "brier", "log_loss", "auroc")
 CLIP = 0.05
 
@@ -29,7 +31,7 @@ CLIP = 0.05
 def scored(prefix: str, rows: Predictions | None, bins: int) -> Figures:
     if rows is None:
         return {f"{prefix}/{name}": np.nan for name in SCORES}
-    given = rows.outcome, rows.score
+    given = rows.truth, rows.given
     options = {"ece": {"bins": bins}}
     return {
         f"{prefix}/{n}": getattr(metrics, n)(*given, scale=rows.scale, **options.get(n, {}))
@@ -48,17 +50,17 @@ def audited(found: AuditResult, table: pl.DataFrame) -> Figures:
     figures = {
         "good_rate": mean(rows.outcome),
         "median_error_visible": float(np.median(error[visible])) if some else np.nan,
-        "mean_error_removed": mean(error[~visible]),
+        "mean_error_removed": mean(error[~visible & np.isfinite(error)]),
         "confidence_visible": mean(rows.probability[visible]),
         "confidence_removed": mean(rows.probability[~visible]),
         "auroc_visible": metrics.auroc(rows.outcome[visible], rows.score[visible], scale="logit")
         if some
         else np.nan,
     }
-    assert found.questions and found.questions.best_within
+    assert found.questions
     others = {line["question"]: line for line in found.questions.table.to_dicts()}
     return figures | {
-        "best_within": found.questions.best_within,
+        "best_within": found.questions.best_within or np.nan,
         "present/ece": others["present"]["ece"],
         "visible/ece": others["visible"]["ece"],
         "visible/auroc": others["visible"]["auroc"] or np.nan,
@@ -70,7 +72,7 @@ def of_each_method(
 ) -> tuple[Figures, dict[str, Calibrator]]:
     """Each calibrator's figures on the test set, and the calibrators."""
     figures, fitted = Figures(), {}
-    for method in CALIBRATORS:
+    for method in (m for m in selection.methods_for(fitting.predictions) if m in CALIBRATORS):
         try:
             fitted[method] = selection.fit(method, fitting.predictions)
         except FitError:  # a saturated head may have no temperature
@@ -81,6 +83,19 @@ def of_each_method(
     return figures, fitted
 
 
+def of_keypoints(found: AuditResult) -> list[dict[str, Any]]:
+    """Each keypoint's verdict and figures, in their own order."""
+    rows = found.slices.select(
+        pl.col("slice").cast(pl.Int64).alias("keypoint"),
+        "verdict",
+        "ece",
+        "auroc",
+        confidence="mean_score",
+        good_rate="observed",
+    )
+    return rows.sort("keypoint").to_dicts()
+
+
 def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: float) -> Figures:
     seen = table.head(len(observer.visible))
     position = torch.tensor(seen.select("x", "y").to_numpy())
@@ -88,7 +103,7 @@ def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: flo
         torch.tensor(seen["error"].to_numpy()),
         torch.tensor(seen["visible"].to_numpy()).float(),
     )
-    perfect = VARIANTS[job.variant].ideal
+    perfect = variant_of(job.variant, job.recipe).ideal
     ideal = perfect.expectation(observer, position, job.recipe.target).double().numpy()
     target = perfect.target(error, visible, job.recipe.target).double().numpy()
     head = sigmoid(seen["logit"].to_numpy())
@@ -105,17 +120,21 @@ def against_ideal(job: Job, table: pl.DataFrame, observer: Observer, within: flo
 
 def of_intervals(table: pl.DataFrame) -> Figures:
     """The `spread` head's 90% intervals along x."""
+    table = table.filter(pl.col("true_x").is_not_nan())
     found = Audit().run(formats.read(table, Columns(label="true_x", mean="x", std="std"))).metrics
     return {f"interval/{name}": found[name] for name in ("coverage", "factor")}
 
 
 def of_overfitting(training: Predictions, test: Predictions, bins: int) -> Figures:
     """Two tempting fixes that do not work: fitting on the training images, and clipping."""
+    figures = {
+        "train/good_rate": training.mean(training.outcome),
+        "train/confidence": training.mean(training.probability),
+    }
+    if training.classes:
+        return figures
     return (
-        {
-            "train/good_rate": training.mean(training.outcome),
-            "train/confidence": training.mean(training.probability),
-        }
+        figures
         | scored("fitted_on_train", selection.applied(selection.fit("platt", training), test), bins)
         | scored("clipped", test.rescored(test.probability.clip(CLIP, 1 - CLIP)), bins)
     )

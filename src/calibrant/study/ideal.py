@@ -6,12 +6,13 @@ averaged over brightness and kept on a grid of positions. A removed dot is anywh
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from calibrant.conf.recipe import Data
-from calibrant.study.training.images import SIZE, profile
+from calibrant.study.training.dots import SIZE, profile
 
 CELLS = 75  # a side: a third of a pixel at the default margin
 _CHUNK = 100
@@ -76,6 +77,21 @@ class Observer:
         shown = (down[:, None, :] @ self._given_visible @ across[:, :, None]).flatten()
         removed = 0 if visible_only else across.mean(1) * down.mean(1)
         return (self.visible * shown + (1 - self.visible) * removed).clamp(0, 1)
+
+    def expected(self, target: Callable[[Tensor, Tensor], Tensor], position: Tensor) -> Tensor:
+        """E[target(error, visible) | image] for a given answer."""
+        found = []
+        for start in range(0, len(position), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            across, down = ((self._grid - position[rows, :, None]) ** 2).unbind(1)
+            error = (down[:, :, None] + across[:, None, :]).sqrt()
+            removed, shown = (
+                target(error.flatten(), torch.full((error.numel(),), flag)).view_as(error)
+                for flag in (0.0, 1.0)
+            )
+            if_shown = (shown * self._given_visible[rows]).sum((1, 2))
+            found.append(torch.lerp(removed.mean((1, 2)), if_shown, self.visible[rows]))
+        return torch.cat(found).clamp(0, 1)
 
     def best_position(self, within: float) -> Tensor:
         """The answer most likely to be within the radius."""

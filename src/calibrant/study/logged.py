@@ -17,9 +17,9 @@ WEIGHTS = "weights.safetensors"
 def load_network(run: str, *, variant: str | None = None, seed: int | None = None) -> nn.Module:
     """A network that a study trained, on the CPU and in evaluation mode.
 
-    It maps images (n, 1, 32, 32), or your own study's inputs, to positions and scores. For the
-    built-in networks, `scores[:, 0]` is the confidence's logit, except with the variants `product`
-    and `spread`. Your own network's module must be importable.
+    It maps images (n, 1, 32, 32), to positions and scores. `scores[:, 0]` is the confidence's
+    logit, except with the variants `product` and `spread`. Your own network comes back as it is,
+    and its module must be importable.
 
     Args:
         run: The id, or its start, of a network's run, or of its study's.
@@ -38,8 +38,9 @@ def load_network(run: str, *, variant: str | None = None, seed: int | None = Non
             )
         if not found or (weights := runs.artifact(client, found[0], WEIGHTS)) is None:
             raise InputError(f"{runs.describe(found[0] if found else named)} holds no network.")
-        train = Train(**settings_in(client, found[0])["train"])
-    network = build(train, int(found[0].data.params["seed"]))
+        settings = settings_in(client, found[0])
+    train = Train(**settings["train"])
+    network = build(train, int(found[0].data.params["seed"]), settings.get("params", {}))
     with blaming(train.network):
         network.load_state_dict(load(weights))
     return network.eval()

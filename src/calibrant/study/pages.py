@@ -1,5 +1,6 @@
 """What is shown of a study or a sweep. `networks` has a row of figures for each network."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -14,6 +15,14 @@ from calibrant.study import plots
 from calibrant.study.figures import CALIBRATORS
 
 MAIN_FIGURES = {"ece": "ECE", "auroc": "AUROC"} | STUDY_FIGURES
+CLASSIFIER_FIGURES = {
+    "accuracy": "accuracy",
+    "ece": "ECE",
+    "calibrated/ece": "ECE, calibrated",
+    "log_loss": "log loss",
+    "calibrated/log_loss": "log loss, calibrated",
+    "auroc": "AUROC",
+}
 MORE_FIGURES = ("gap_low", "gap_high", "brier", "log_loss", "best_within")
 SWEEP_FIGURES = (
     "ece",
@@ -24,6 +33,11 @@ SWEEP_FIGURES = (
     "calibrated/ece",
 )
 SPREAD = "Mean ± standard deviation over seeds."
+
+
+def plot_name(*parts: str) -> str:
+    """It becomes a file's name, which cannot hold the colon of a user's variant."""
+    return re.sub("[:/]", "_", "_".join(parts))
 
 
 def _by_variant(
@@ -45,7 +59,7 @@ def _probe_plots(probes: Summary) -> list[Plot]:
         return []
     return [
         Plot(
-            f"training_{figure}_{variant}",
+            plot_name("training", figure, variant),
             "On held-out images, averaged over seeds.",
             partial(plots.during_training, means=probes.mean, variant=variant, figure=figure),
         )
@@ -54,32 +68,50 @@ def _probe_plots(probes: Summary) -> list[Plot]:
     ]
 
 
+def _keypoints_table(keypoints: Summary) -> Table:
+    """Keypoints down and variants across."""
+    shown = pl.DataFrame()
+    if keypoints.mean.height:
+        cells = keypoints.shown().select(
+            "keypoint", "variant", text=pl.format("{}, {}", "ece", "verdict")
+        )
+        shown = cells.pivot("variant", index="keypoint", values="text")
+    return Table("Each keypoint", shown, f"Its ECE and verdict. {SPREAD}")
+
+
 def study_page(
     name: str,
     networks: pl.DataFrame,
     summary: Summary,
     probes: Summary,
+    keypoints: Summary,
     pictures: Mapping[str, Sequence[Plot]],
     lead: Sequence[str],
 ) -> Page:
     def detail(title: str, figures: Mapping[str, str], caption: str) -> Table:
         return Table(title, _by_variant(summary, figures), caption, brief=False)
 
+    classifies = "good_rate" not in networks
+    noun = "items" if classifies else "images"
+    main = (
+        _by_variant(summary, CLASSIFIER_FIGURES, ["verdict"])
+        if classifies
+        else _by_variant(summary, MAIN_FIGURES, ["verdict", "behaves_like"])
+    )
+    plotted = ("ece", "calibrated/log_loss") if classifies else ("ece", "auroc")
+
     size = (5.0, 1.6 + 0.4 * summary.mean.height)
     dots = partial(plots.dots, networks=networks, rows="variant")
     figures = ("ece", "calibrated/ece", "brier", "calibrated/brier")
     others = _prefixed(summary, "interval", "train", "fitted_on_train", "clipped")
     blocks: list[Table | Plot | str] = [
-        Table(
-            "Figures on the test images",
-            _by_variant(summary, MAIN_FIGURES, ["verdict", "behaves_like"]),
-            SPREAD,
-        ),
-        *(Plot(f, "One dot a seed.", partial(dots, figure=f), size) for f in ("ece", "auroc")),
+        Table(f"Figures on the test {noun}", main, SPREAD),
+        *(Plot(plot_name(f), "One dot a seed.", partial(dots, figure=f), size) for f in plotted),
+        _keypoints_table(keypoints),
         Table(
             "What calibration can and cannot mend",
             networks.select("variant", "seed", "method", *figures, "informative"),
-            "Fitted on the calibration images and scored on the test images. "
+            f"Fitted on the calibration {noun} and scored on the test {noun}. "
             "A low ECE is easy to reach, since a constant can do it. "
             "The Brier score shows how much the calibrated confidence still tells.",
             brief=False,
@@ -104,13 +136,21 @@ def study_page(
     return Page(title, lead, blocks)
 
 
+def _swept(summary: Summary) -> Sequence[str]:
+    return SWEEP_FIGURES if "good_rate" in summary.figures else list(CLASSIFIER_FIGURES)
+
+
 def _sweep_plots(networks: pl.DataFrame, summary: Summary, axes: Sequence[str]) -> list[Plot]:
     if len(axes) == 2:
         variants = networks["variant"].unique(maintain_order=True)
         draw = partial(plots.heat_map, means=summary.mean, axes=axes)
         return [
-            Plot(f"{f}_{v}", "Mean over seeds.", partial(draw, variant=v, figure=f), (5.0, 4.0))
-            for v, f in product(variants, ("ece", "confidence_visible"))
+            Plot(
+                plot_name(f, v), "Mean over seeds.", partial(draw, variant=v, figure=f), (5.0, 4.0)
+            )
+            for v, f in product(
+                variants, ("ece", "confidence_visible" if "good_rate" in networks else "log_loss")
+            )
         ]
     if len(axes) == 1:
         draw = partial(plots.curve, summary=summary, axis=axes[0])
@@ -120,9 +160,7 @@ def _sweep_plots(networks: pl.DataFrame, summary: Summary, axes: Sequence[str]) 
         shown = networks.filter(pl.col("point").is_in(first))
         draw = partial(plots.dots, networks=shown, rows="point")
         caption, size = "One dot a seed.", (8.0, 1.6 + 0.35 * len(first))
-    return [
-        Plot(f.replace("/", "_"), caption, partial(draw, figure=f), size) for f in SWEEP_FIGURES
-    ]
+    return [Plot(plot_name(f), caption, partial(draw, figure=f), size) for f in _swept(summary)]
 
 
 def sweep_page(
@@ -137,7 +175,7 @@ def sweep_page(
     keys = list(axes or ["point"])
     if networks["variant"].n_unique() > 1:
         keys.append("variant")
-    table = summary.shown().select(*keys, "verdict", *SWEEP_FIGURES)
+    table = summary.shown().select(*keys, "verdict", *_swept(summary))
     ranked = summary.mean.sort("ece", maintain_order=True).select("point", "variant", "ece").rows()
     lead = [
         f"{word} ECE: {ece:.3f}, for {variant} at {point}."

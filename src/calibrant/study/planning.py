@@ -1,21 +1,22 @@
 """What a study needs before it starts: checks, and which networks must be trained."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
-from calibrant.conf.loader import Point
+from calibrant.conf.loader import Point, expand
 from calibrant.conf.recipe import Job
 from calibrant.conf.schema import Study
+from calibrant.study import contracts
 from calibrant.study.cache import NetworkCache
+from calibrant.study.code import modules_of
 from calibrant.study.hardware import Hardware
 from calibrant.study.held_out import images_key
 from calibrant.study.keys import keys_of
 from calibrant.study.training import devices, trainer
-from calibrant.study.training.images import held_out
-
-ROUND = 12  # networks evaluated together, which bounds the memory
+from calibrant.study.training.plugins import is_users_file
 
 
 class Network(NamedTuple):
@@ -44,29 +45,26 @@ class Plan:
     def reused(self) -> int:
         return len({network.key for network in self.networks}) - self.to_train
 
-    def by_images(self) -> Iterator[tuple[Point[Study], list[list[Network]]]]:
-        """A point for each set of held-out images, and the networks that share it, in rounds."""
+    def by_images(self) -> Iterator[tuple[Study, list[Network]]]:
+        """A study for each set of held-out images, and the networks that share it."""
         for _, group in groupby(self.networks, lambda network: images_key(network.point.config)):
             members = list(group)
-            starts = range(0, len(members), ROUND)
-            yield members[0].point, [members[start : start + ROUND] for start in starts]
+            yield members[0].point.config, members
 
 
-def check(points: Sequence[Point[Study]], hardware: Hardware | None) -> None:
-    """Refuse a missing device, or a user's network or source that breaks the contract."""
-    jobs = [job for point in points for job in point.config.jobs()]
-    for job in {(job.recipe, job.variant): job for job in jobs}.values():
+def check(study: Study, hardware: Hardware | None) -> None:
+    """Refuse a missing device, or a user's code that breaks its contract."""
+    studies = [point.config for point in expand(study)]
+    contracts.check_params(studies)
+    for own in studies:
         if hardware:
-            hardware.resolve(job)
-        if job.recipe.uses_own_code:
-            trainer.check(job)
-            held_out(job.recipe.data, 4, "test")
+            hardware.resolve(own.jobs()[0])
+        contracts.check(own, [gate.name for gate in study.gates()])
 
 
-def plan(
-    points: Sequence[Point[Study]], hardware: Hardware, cache: NetworkCache, *, fresh: bool
-) -> Plan:
-    check(points, hardware)
+def plan(study: Study, hardware: Hardware, cache: NetworkCache, *, fresh: bool) -> Plan:
+    check(study, hardware)
+    points = expand(study)
     jobs = {job: hardware.resolve(job) for point in points for job in point.config.jobs()}
     keys, missing = dict[Job, str](), dict[str, Job]()
     for job, known in zip(jobs, keys_of(list(jobs), list(jobs.values())), strict=True):
@@ -89,3 +87,9 @@ def _suits(network: trainer.Trained | None, job: Job) -> bool:
     if network is None or network.device.startswith("cpu") != (train.device == "cpu"):
         return False
     return network.precision == train.precision or train.network == "filter"  # always float32
+
+
+def users_modules(study: Study) -> list[Path]:
+    """The files of the user's own code that the study runs."""
+    files = modules_of(name for point in expand(study) for name in point.config.callables).values()
+    return sorted(file.resolve() for file in files if is_users_file(str(file)))

@@ -38,13 +38,14 @@ def by_visibility(ax: Axes, confidence: Array, visible: Array, subject: str) -> 
 def by_error(
     ax: Axes, confidence: Array, error: Array, visible: Array, within: float, subject: str
 ) -> None:
-    confidence, error, visible = confidence[:2_000], error[:2_000], visible[:2_000]
+    shown = np.flatnonzero(np.isfinite(error))[:2_000]
+    confidence, error, visible = confidence[shown], error[shown], visible[shown]
     for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
         ax.plot(np.sqrt(error[rows]), confidence[rows], ".", ms=3, alpha=0.4, mew=0, color=colour)
         ax.plot([], [], "o", ms=4, color=colour, label=name)  # the faint dots would not show
     ax.axvline(within**0.5, color=GREY, ls="--", lw=1, label=f"Right under {within:g}")
     ticks = [
-        t for t in within * np.array([0, 0.25, 1, 2.5, 5, 10]) if t <= max(error.max(), within)
+        t for t in within * np.array([0, 0.25, 1, 2.5, 5, 10]) if t <= error.max(initial=within)
     ]
     ax.set_xticks(np.sqrt(ticks), [f"{tick:g}" for tick in ticks])
     ax.set(ylim=(-0.02, 1.02), yticks=TICKS)
@@ -58,22 +59,28 @@ def examples(ax: Axes, images: Array, table: pl.DataFrame, confidence: Array, su
     step = frames.shape[2] * 17 // 16 + 1
     strip = np.pad(frames, ((0, 0), (0, 0), (0, step - frames.shape[2])), constant_values=np.nan)
     ax.imshow(np.hstack(list(strip)), cmap="gray", interpolation="nearest")
-    shown, left = table.head(len(frames)), step * np.arange(len(frames))
+    points = table["keypoint"].n_unique() if "keypoint" in table else 1
+    shown, starts = table.head(len(frames) * points), step * np.arange(len(frames))
+    left = np.repeat(starts, points)
     ax.plot(
         shown["true_x"].to_numpy() + left,
         shown["true_y"].to_numpy(),
         "o",
         mfc="none",
         mec="#3ddc84",
-        ms=13,
+        ms=13 if points == 1 else 9,
         mew=1.5,
     )
     ax.plot(shown["x"].to_numpy() + left, shown["y"].to_numpy(), "x", color="#ff5a36", ms=7, mew=2)
+    visible = shown["visible"].to_numpy().reshape(-1, points).sum(1)
+    means = confidence[: shown.height].reshape(-1, points).mean(1)
     texts = [
-        f"{'visible' if v else 'removed'}\nconfidence {c:.2f}"
-        for v, c in zip(shown["visible"], confidence, strict=False)
+        f"{'visible' if seen else 'removed'}\nconfidence {mean:.2f}"
+        if points == 1
+        else f"{seen} of {points} visible\nmean conf. {mean:.2f}"
+        for seen, mean in zip(visible, means, strict=True)
     ]
-    ax.set_xticks(left + frames.shape[2] / 2, texts, fontsize=9)
+    ax.set_xticks(starts + frames.shape[2] / 2, texts, fontsize=9)
     ax.set(
         yticks=[],
         xlim=(-0.5, step * len(frames) - 0.5),

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from calibrant.analyses.result import Figure, Result
-from calibrant.batch import blocks
+from calibrant.batch import CALIBRATED, blocks
 from calibrant.batch.leaderboard import Entrant, Leaderboard
 from calibrant.batch.summary import Summary, summarise
 from calibrant.batch.wording import findings
@@ -18,7 +18,7 @@ from calibrant.files import plain
 from calibrant.report.page import Page, Plot
 from calibrant.study import wording
 from calibrant.study.evaluation import Findings
-from calibrant.study.pages import study_page, sweep_page
+from calibrant.study.pages import plot_name, study_page, sweep_page
 from calibrant.tracking.record import Record
 
 WORDS = ("verdict", "behaves_like")
@@ -37,17 +37,23 @@ class StudyResult(Result):
     networks: pl.DataFrame
     summary: Summary
     boards: dict[str, Leaderboard]
-    """By the figure that they rank on: the ECE, and `eval.rank`."""
+    """By the figure that they rank on: `eval.rank`, and those that the conclusion rests on."""
     probes: Summary
     """Figures during training, by step."""
+    keypoints: Summary
+    """Each keypoint's verdict and figures, if an image has several."""
     pictures: dict[str, list[Plot]]
     reasons: dict[str, list[str]]
     """Why networks failed, by point."""
     work: Mapping[str, float]
     """`trained`, `reused` and `train_seconds`."""
+    gpu_fault: str = ""
+    """Why a GPU went unused."""
 
     @classmethod
-    def of(cls, study: Study, found: Sequence[Findings], work: Mapping[str, float]) -> StudyResult:
+    def of(
+        cls, study: Study, found: Sequence[Findings], work: Mapping[str, float], gpu_fault: str = ""
+    ) -> StudyResult:
         points, reasons, pictures = expand(study), dict[str, list[str]](), {}
         entrants = []
         for entry in found:
@@ -58,20 +64,30 @@ class StudyResult(Result):
                 condition = tuple((key, spelled(value)) for key, value in point.overrides.items())
                 entrants.append(Entrant(job.variant, condition, entry.scores))
             if entry.plots:
-                named = [replace(plot, name=f"{job.variant}_{plot.name}") for plot in entry.plots]
+                named = [
+                    replace(plot, name=plot_name(job.variant, plot.name)) for plot in entry.plots
+                ]
                 pictures[f"{job.variant}, seed {job.seed}"] = named
         networks = pl.DataFrame([e.row for e in found if e.row], infer_schema_length=None)
         probes = pl.DataFrame([probe for entry in found for probe in entry.probes])
+        keypoints = pl.DataFrame(
+            [line for entry in found for line in entry.keypoints], infer_schema_length=None
+        )
+        ranked = {"ece", study.eval.rank}
+        if "good_rate" not in networks:
+            ranked |= {stage + name for stage in ("", CALIBRATED) for name in wording.COMPARED}
         return cls(
             study,
             points,
             networks.fill_nan(None),
             summarise(networks, ["point", "variant", *study.axes], WORDS),
-            {f: Leaderboard.of(entrants, f, with_seeds=True) for f in ("ece", study.eval.rank)},
+            {f: Leaderboard.of(entrants, f, with_seeds=True) for f in ranked},
             summarise(probes, ["point", "variant", "step"]),
+            summarise(keypoints, ["point", "variant", "keypoint"], ["verdict"]),
             pictures,
             reasons,
             work,
+            gpu_fault,
         )
 
     @property
@@ -86,7 +102,9 @@ class StudyResult(Result):
     def cautions(self) -> list[str]:
         if self.networks.is_empty():
             return []
-        return wording.cautions(self.networks, min(p.config.eval.images for p in self.points))
+        smallest = min((point.config for point in self.points), key=lambda own: own.eval.images)
+        unused = [f"{self.gpu_fault}, so training did not use it."] if self.gpu_fault else []
+        return wording.cautions(self.networks, smallest) + unused
 
     @property
     def board(self) -> Leaderboard:
@@ -111,6 +129,8 @@ class StudyResult(Result):
             found[mean["point"]][mean["variant"]] = entry | {
                 "spread": {n: spread[n] for n in names}
             }
+        for line in self.keypoints.mean.to_dicts():
+            found[line.pop("point")][line.pop("variant")].setdefault("keypoints", []).append(line)
         return found
 
     def to_dict(self) -> dict[str, Any]:
@@ -132,7 +152,7 @@ class StudyResult(Result):
         return plain({**self.work, **single, "points": points, **board, "notes": notes})
 
     def figures_by_point(self) -> dict[str, dict[str, Figure]]:
-        names = {name.partition(".")[2] for name in self.study.gate_names()}
+        names = {name.rpartition(".")[2] for name in self.study.gate_names()}
         return {
             label if self.study.is_sweep else "": {
                 f"{variant}.{name}": math.nan if value is None else value
@@ -147,6 +167,10 @@ class StudyResult(Result):
         """A sweep has none of its own: see `figures_by_point`."""
         return self.figures_by_point().get("", {})
 
+    def metric_name(self, figure: str, point: str = "") -> str:
+        variant, _, name = figure.rpartition(".")
+        return f"{super().metric_name('', point)}/{variant}/{name}".removeprefix("/")
+
     def settings(self) -> dict[str, Any]:
         return settings_of(self.study)
 
@@ -156,6 +180,15 @@ class StudyResult(Result):
         record.files["networks.csv"] = self.networks.write_csv().encode()
         return record
 
+    def _conclusion(self) -> list[str]:
+        settings = self.study.eval
+        if "good_rate" in self.networks:
+            lead = wording.conclusion(self.networks, self.boards["ece"], settings.good_within)
+        else:
+            lead = wording.of_losses(self.networks, self.boards, settings.calibrator)
+        lead += findings(self.board) if lead and settings.rank != "ece" else []
+        return lead + wording.faulty_keypoints(self.summary.mean, self.keypoints.mean)
+
     def page(self) -> Page:
         study = self.study
         if self.networks.is_empty():
@@ -164,9 +197,8 @@ class StudyResult(Result):
         if study.is_sweep:
             page = sweep_page(*shared, study.axes, self.cautions)
         else:
-            lead = wording.conclusion(self.networks, self.boards["ece"], study.eval.good_within)
-            lead += findings(self.board) if lead and study.eval.rank != "ece" else []
-            page = study_page(*shared, self.pictures, [*lead, *self.cautions])
+            lead = [*self._conclusion(), *self.cautions]
+            page = study_page(*shared, self.keypoints, self.pictures, lead)
         if all(len(contest.models) == 1 for contest in self.board.contests):
             return page
         ranked = blocks.leaderboard(self.board, model="variant", brief=not study.is_sweep)

@@ -55,7 +55,7 @@ def fitted_on(
     dataset = usable(tallied(dataset, plan), "")[0]
     selection.methods_for(dataset.predictions, method)
     refuse_one_outcome(dataset)
-    overall = chosen_for(dataset, seed) if method == "auto" else _fit(method, dataset)
+    overall = chosen_for(dataset, method, seed)
     return (
         parts.mend(overall, dataset, seed, None).calibrator
         if dataset.attribute_names()
@@ -63,8 +63,10 @@ def fitted_on(
     )
 
 
-def chosen_for(dataset: Dataset, seed: int = 0) -> Calibrator:
-    return _fit(selection.choose(dataset.predictions, seed=seed).method, dataset)
+def chosen_for(dataset: Dataset, method: str = "auto", seed: int = 0) -> Calibrator:
+    if method == "auto":
+        method = selection.choose(dataset.predictions, seed=seed).method
+    return _fit(method, dataset)
 
 
 class Fitted(NamedTuple):

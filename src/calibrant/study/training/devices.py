@@ -1,7 +1,8 @@
 """The hardware: which device trains what, and in which precision."""
 
 import platform
-import queue
+import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -10,21 +11,38 @@ from typing import Literal
 import torch
 
 from calibrant.conf.recipe import Job, Train
-from calibrant.errors import InputError
+from calibrant.errors import CalibrantError, InputError, shorten
+from calibrant.runtime import gpus as local
 from calibrant.runtime import tuning
-from calibrant.study.training.images import CPU
+from calibrant.study.training.chance import CPU
 
 GPU_STACK = 128  # the most networks in a stack, which bounds what a crash can cost
+NO_MEMORY = "OutOfMemory|out of memory|ALLOC_FAILED|can't allocate memory"
+CUDNN_FAULT = "CUDNN_STATUS_(INTERNAL_ERROR|NOT_INITIALIZED)|unable to find an engine"
+"""How cuDNN may report that it has no memory."""
 
-_FREE_GPUS: queue.Queue[torch.device] = queue.Queue()
-for _index in range(torch.cuda.device_count()):
-    _FREE_GPUS.put(torch.device("cuda", _index))
+_turns = threading.Condition()
+_busy: set[int] = set()
+broken: dict[int, str] = {}
+"""The GPUs that an error has stopped, with why. Only a new process can use them again."""
 
 
-def uses_gpu(train: Train, gpus: int, where: str = "this machine") -> bool:
+def uses_gpu(train: Train, gpus: int, where: str = "this machine", fault: str = "") -> bool:
     if train.device == "cuda" and not gpus:
-        raise InputError(f"train.device is cuda, but {where} has no CUDA device. Use auto or cpu.")
+        cause = f"on {where}, {fault}" if fault else f"{where} has no CUDA device"
+        raise InputError(f"train.device is cuda, but {cause}. Use auto or cpu.")
     return gpus > 0 and train.device != "cpu"
+
+
+def may_be_memory(error: Exception) -> bool:
+    return bool(re.search(f"{NO_MEMORY}|{CUDNN_FAULT}", repr(error)))
+
+
+def memory_fault(error: Exception, device: torch.device) -> str:
+    if re.search(NO_MEMORY, repr(error)):
+        return f"it does not fit in the memory of {device}. Lower train.batch."
+    cause = shorten(str(error).partition("\n")[0], 200)
+    return f"cuDNN failed on {device}, as it may when memory is short. Lower train.batch. ({cause})"
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -66,21 +84,40 @@ def restoring_torch() -> Iterator[None]:
         cudnn.deterministic, cudnn.allow_tf32 = flags
 
 
+def _take_gpu() -> int:
+    with _turns:
+        while working := [index for index in local.gpus().usable if index not in broken]:
+            if free := [index for index in working if index not in _busy]:
+                _busy.add(free[0])
+                return free[0]
+            _turns.wait()
+    raise CalibrantError(
+        "an earlier network's error stopped the GPU for this process. Mend that, and start again."
+    )
+
+
 @contextmanager
 def borrow(train: Train) -> Iterator[torch.device]:
     """A core, or a GPU that no other thread of this process is using."""
     tune_thread()
-    if not uses_gpu(train, torch.cuda.device_count()):
+    found = local.Gpus((), "") if train.device == "cpu" else local.gpus()
+    if not uses_gpu(train, len(found.usable), fault=found.fault):
         yield CPU
         return
-    device = _FREE_GPUS.get()
+    index = _take_gpu()
     try:
         torch.backends.cudnn.deterministic = True
         torch.backends.cudnn.allow_tf32 = False  # float32 means float32; bfloat16 is the fast path
-        with torch.cuda.device(device):
-            yield device
+        with torch.cuda.device(index):
+            yield torch.device("cuda", index)
+    except Exception:
+        if fault := local.fault_of(index):  # as after a device-side assert
+            broken[index] = fault
+        raise
     finally:
-        _FREE_GPUS.put(device)
+        with _turns:
+            _busy.remove(index)
+            _turns.notify_all()
 
 
 def plan(jobs: Sequence[Job], gpus: int, cpu_workers: int) -> list[list[Job]]:

@@ -1,22 +1,19 @@
-"""The networks. Each maps images to a position (n, d) and scores (n,) or (n, k)."""
+"""The networks. A built-in one maps images to a position (n, 2) and scores (n, 2)."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from calibrant.conf.recipe import Train
 from calibrant.errors import InputError
-from calibrant.study.training.images import SIZE, stream_seed
-from calibrant.study.training.plugins import blaming, resolve
+from calibrant.study.training.chance import seeded_globals, stream_seed
+from calibrant.study.training.dots import SIZE
+from calibrant.study.training.plugins import NO_PARAMS, Params, blaming, bound
 
 CENTRE = (SIZE - 1) / 2
 SCORES = 2
 """`product` reads both. All variants have both, so that they start from the same weights."""
-
-_GLOBAL_GENERATOR = threading.RLock()
 
 
 class Cnn(nn.Module):
@@ -40,7 +37,8 @@ class Cnn(nn.Module):
         features = self.trunk(images)
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 is too coarse here
             out = self.head(features.float())
-        return CENTRE + 8 * out[:, :2], out[:, 2:]
+        offset, scores = out.split([2, SCORES], 1)
+        return CENTRE + 8 * offset, scores
 
 
 class Filter(nn.Module):
@@ -79,23 +77,15 @@ class Filter(nn.Module):
             return CENTRE + offset, self.head(shape - 1)
 
 
-@contextmanager
-def global_generator(seed: int) -> Iterator[None]:
-    """Sole use of torch's global generator, which threads share and layers draw from."""
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(stream_seed("weights", seed))
-        yield
-
-
-def build(train: Train, seed: int) -> nn.Module:
-    with global_generator(seed):
+def build(train: Train, seed: int, params: Params = NO_PARAMS) -> nn.Module:
+    with seeded_globals(stream_seed("weights", seed)):
         if train.network == "filter":
             return Filter()
         if train.network == "cnn":
             network = Cnn(train.width, train.depth, train.batch_norm)
             return network.to(memory_format=torch.channels_last)
         with blaming(train.network):
-            own = resolve(train.network)()
+            own = bound(train.network, params)()
     if not isinstance(own, nn.Module):
         raise InputError(
             f"{train.network} must return a torch.nn.Module, not {type(own).__name__}."
@@ -103,15 +93,28 @@ def build(train: Train, seed: int) -> nn.Module:
     return own
 
 
-def as_outputs(returned: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-    position, scores = returned
-    return position.float(), scores.float().reshape(len(position), -1)
+class Located(NamedTuple):
+    """Positions (..., d) and their scores (..., 1 or 2), from what a network returned."""
+
+    position: Tensor
+    scores: Tensor
+
+    @classmethod
+    def of(cls, output: Any) -> Located:
+        position, scores = output[:2]
+        return cls(position.float(), scores.float().reshape(*position.shape[:-1], -1))
 
 
-@torch.no_grad()
-def infer(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    was_training = network.training
-    network.eval()
-    positions, scores = zip(*(as_outputs(network(x)) for x in inputs.split(250)), strict=True)
-    network.train(was_training)
-    return torch.cat(positions), torch.cat(scores)
+def class_logits(output: Tensor, label: Tensor) -> Tensor:
+    """One for each class. A network that gives a single logit has two classes."""
+    logits = output.float().reshape(*label.shape, -1)
+    return nn.functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+def check_labels(logits: Tensor, label: Tensor) -> None:
+    """On a GPU, a label that has no logit would stop the device for the whole process."""
+    if (highest := int(label.max())) >= logits.shape[-1]:
+        raise InputError(
+            f"A label is {highest}, but the network gives logits for {logits.shape[-1]} classes, "
+            f"numbered 0 to {logits.shape[-1] - 1}."
+        )

@@ -1,14 +1,23 @@
-"""Users' own networks and data sources, named as module:callable."""
+"""Users' own data, networks, losses and variants, named as module:callable."""
 
+import inspect
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
+from types import MappingProxyType
 from typing import Any
 
+import torch
+
 from calibrant.errors import CalibrantError, InputError, suggest
+
+Params = Mapping[str, Any]
+NO_PARAMS: Params = MappingProxyType({})
 
 
 @contextmanager
@@ -16,7 +25,7 @@ def blaming(name: str) -> Iterator[None]:
     """Report a fault in a user's code by its own file and line."""
     try:
         yield
-    except CalibrantError:
+    except CalibrantError, torch.OutOfMemoryError:
         raise
     except Exception as error:
         frames = [f for f in extract_tb(error.__traceback__) if is_users_file(f.filename)]
@@ -39,3 +48,37 @@ def resolve(name: str) -> Callable[..., Any]:
         hint = suggest(attribute, dir(module))
         raise InputError(f'{module_name} has no callable "{attribute}".{hint}')
     return found
+
+
+def parameters_of(name: str) -> Mapping[str, inspect.Parameter]:
+    """Those that the callable takes by keyword."""
+    function = resolve(name)
+    with suppress(ValueError):  # a compiled function may have no signature
+        return {
+            key: parameter
+            for key, parameter in inspect.signature(function).parameters.items()
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        }
+    return {}
+
+
+def _typed(value: Any, parameter: inspect.Parameter) -> Any:
+    """A configuration keeps true and 0.10 as they were written, since either may be a name."""
+    if isinstance(value, list):
+        return [_typed(item, parameter) for item in value]
+    wants_text = isinstance(parameter.default, str) or "str" in str(parameter.annotation)
+    if wants_text or not isinstance(value, str):
+        return value
+    if re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+)", value):
+        return float(value)
+    if re.fullmatch(r"[-+]?[1-9]\d*(_\d{3})*", value):
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower(), value)
+
+
+def bound(name: str, params: Params) -> Callable[..., Any]:
+    """The callable, with those of the params that it names."""
+    named = parameters_of(name) if params else {}
+    return partial(
+        resolve(name), **{k: _typed(v, named[k]) for k, v in params.items() if k in named}
+    )

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from functools import partial
-from itertools import groupby
-from typing import Protocol
+from math import gcd
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
+from torch.utils._pytree import tree_map_only
 
 from calibrant.conf.recipe import Job
-from calibrant.study.training.images import Batch
-from calibrant.study.training.networks import as_outputs
-from calibrant.study.training.variants import losses
+from calibrant.study.training.batches import Batch
+from calibrant.study.training.networks import Cnn
+from calibrant.study.training.objectives import objective_of
 
 
 class Stack(Protocol):
@@ -43,57 +43,85 @@ class InTurn:
     A network's arithmetic is the same whatever else is in the stack, down to the last bit.
     """
 
-    def __init__(self, jobs: Sequence[Job], networks: list[nn.Module], bfloat16: bool) -> None:
-        self._jobs, self._networks, self._bfloat16 = jobs, networks, bfloat16
-        self._seeds = seeds_of(jobs)
+    def __init__(
+        self, jobs: Sequence[Job], networks: list[nn.Module], bfloat16: bool, like: Batch
+    ) -> None:
+        self._networks, self._bfloat16 = networks, bfloat16
+        self._objectives = [objective_of(job.recipe, [job.variant], like) for job in jobs]
+        self._rows = [seeds_of(jobs).index(job.seed) for job in jobs]
         self.parameters: list[Tensor] = [p for network in networks for p in network.parameters()]
 
     def backward(self, batch: Batch) -> Tensor:
-        by_seed = dict(zip(self._seeds, map(Batch._make, zip(*batch, strict=True)), strict=True))
         found = []
-        for job, network in zip(self._jobs, self._networks, strict=True):
-            own = by_seed[job.seed]
-            with _autocast(own.inputs.device, self._bfloat16):
-                outputs = as_outputs(network(own.inputs))
-            pair = losses(job.variant, job.recipe, *outputs, own)
+        for row, network, objective in zip(
+            self._rows, self._networks, self._objectives, strict=True
+        ):
+            own = {name: values[row : row + 1] for name, values in batch.items()}
+            with _autocast(own["inputs"].device, self._bfloat16):
+                output = network(own["inputs"][0])
+            pair = objective(tree_map_only(Tensor, lambda values: values[None], output), own)
             pair.sum().backward()
             found.append(pair.detach())
-        return torch.stack(found)
+        return torch.cat(found)
 
     def network(self, index: int) -> nn.Module:
         return self._networks[index]
 
 
+class _ByPatches(nn.Module):
+    """A convolution of one channel, as a matrix product.
+
+    Stacked, it would be a depthwise convolution, which takes a GPU three times as long.
+    """
+
+    PARTS = 32  # the weights' gradient sums over all patches, and each part gets its own processor
+
+    def __init__(self, convolution: Any) -> None:
+        super().__init__()
+        self.weight, self.bias = convolution.weight, convolution.bias
+        self._size, self._stride = convolution.kernel_size[0], convolution.stride[0]
+
+    def forward(self, images: Tensor) -> Tensor:
+        size, stride, parts = self._size, self._stride, gcd(len(images), self.PARTS)
+        padded = nn.functional.pad(images[:, 0].to(self.weight.dtype), (size // 2,) * 4)
+        patches = padded.unfold(1, size, stride).unfold(2, size, stride)
+        weights = self.weight.flatten(1).T.expand(parts, -1, -1)
+        found = torch.bmm(patches.reshape(parts, -1, size * size), weights) + self.bias
+        return found.view(*patches.shape[:3], -1).permute(0, 3, 1, 2)
+
+
 class AtOnce:
     """All networks in each kernel: on a GPU, launching kernels costs more than running them."""
 
-    def __init__(self, jobs: Sequence[Job], networks: list[nn.Module], bfloat16: bool) -> None:
-        self._jobs, self._bfloat16 = jobs, bfloat16
-        self._template = networks[0]
+    def __init__(
+        self, jobs: Sequence[Job], networks: list[nn.Module], bfloat16: bool, like: Batch
+    ) -> None:
+        self._template, self._bfloat16 = networks[0], bfloat16
+        self._objective = objective_of(jobs[0].recipe, [job.variant for job in jobs], like)
         for network in networks:  # under vmap, cuDNN's batch norm cannot take channels last
             for weight in network.parameters():
                 weight.data = weight.data.clone(memory_format=torch.contiguous_format)
         weights, buffers = stack_module_state(networks)
         self._state = weights | buffers
         self.parameters: list[Tensor] = list(weights.values())
-        seeds = seeds_of(jobs)
-        device = self.parameters[0].device
-        self._seed_rows = torch.tensor([seeds.index(job.seed) for job in jobs], device=device)
+        seeds, device = seeds_of(jobs), self.parameters[0].device
+        self._rows = torch.tensor([seeds.index(job.seed) for job in jobs], device=device)
+        self._rounded: list[str] = []
+        if isinstance(self._template, Cnn):
+            self._template.trunk[0] = _ByPatches(self._template.trunk[0])
+            # Under vmap, autocast adds biases in float32. Only batch norm needs them so.
+            if bfloat16 and not jobs[0].recipe.train.batch_norm:
+                self._rounded = [name for name in weights if name.startswith("trunk")]
 
-    def _forward(self, state: dict[str, Tensor], inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return as_outputs(functional_call(self._template, state, (inputs,)))
+    def _forward(self, state: dict[str, Tensor], inputs: Tensor) -> Any:
+        return functional_call(self._template, state, (inputs,))
 
     def backward(self, batch: Batch) -> Tensor:
-        batch = Batch._make(values[self._seed_rows] for values in batch)
-        with _autocast(batch.inputs.device, self._bfloat16):
-            position, scores = vmap(self._forward)(self._state, batch.inputs)
-        found, start = [], 0
-        for variant, members in groupby(self._jobs, lambda job: job.variant):
-            rows = slice(start, start := start + len(list(members)))
-            own = Batch._make(values[rows] for values in batch)
-            loss = vmap(partial(losses, variant, self._jobs[0].recipe))
-            found.append(loss(position[rows], scores[rows], own))
-        pairs = torch.cat(found)
+        batch = {name: values.index_select(0, self._rows) for name, values in batch.items()}
+        state = self._state | {name: self._state[name].bfloat16() for name in self._rounded}
+        with _autocast(batch["inputs"].device, self._bfloat16):
+            output = vmap(self._forward)(state, batch["inputs"])
+        pairs = self._objective(output, batch)
         pairs.sum().backward()
         return pairs.detach()
 

@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from calibrant.conf.recipe import Job
-from calibrant.heads import distance
-from calibrant.study.training.images import held_out
-from calibrant.study.training.networks import infer
+from calibrant.study.training.answers import answers, logit_and_error
+from calibrant.study.training.sources import Source
 from calibrant.study.training.stacks import Stack
-from calibrant.study.training.variants import VARIANTS
 
 CURVE_POINTS = 50
 PROBE_IMAGES = 2_000
@@ -20,12 +18,13 @@ PROBE_IMAGES = 2_000
 class Watch:
     """Keeps the loss curves and probes, and notices divergence, with few waits for the device."""
 
-    def __init__(self, jobs: Sequence[Job], device: torch.device) -> None:
+    def __init__(self, jobs: Sequence[Job], source: Source, device: torch.device) -> None:
         self._jobs, recipe = jobs, jobs[0].recipe
         self._curve_steps = self._evenly(recipe.train.steps, CURVE_POINTS)
         self._probe_steps = self._evenly(recipe.train.steps, recipe.train.probes)
         if self._probe_steps:
-            self._images = [t.to(device) for t in held_out(recipe.data, PROBE_IMAGES, "probe")]
+            parts = source.sample("probe", PROBE_IMAGES)
+            self._items = [type(part)(*(values.to(device) for values in part)) for part in parts]
         self._sum = torch.zeros(len(jobs), 2, device=device)
         self._last = 0
         self._curve: list[Tensor] = []
@@ -55,11 +54,9 @@ class Watch:
         return covered
 
     def _probe(self, stack: Stack) -> None:
-        inputs, truth, _ = self._images
         for i, job in enumerate(self._jobs):
-            position, scores = infer(stack.network(i), inputs)
-            logit = VARIANTS[job.variant].logit(scores, job.recipe.target, position.shape[1])
-            self._probes[i].append(torch.stack([logit, distance(position, truth)]).cpu())
+            found = answers(job, stack.network(i), self._items)
+            self._probes[i].append(logit_and_error(found).cpu())
 
     def history(self, index: int) -> dict[str, Tensor]:
         found = {
