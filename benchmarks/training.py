@@ -99,9 +99,7 @@ def main(steps: int, name: str, sets: int) -> None:
         f"{plain / seconds:.1f}×"
     )
     on_wider = tuned(study(steps, name, **WIDER))[0]
-    print(
-        f"The wider recipe: plain {wider:.1f} s, Calibrant {on_wider:.1f} s, {wider / on_wider:.1f}×"
-    )
+    print(f"Wider: plain {wider:.1f} s, Calibrant {on_wider:.1f} s, {wider / on_wider:.1f}×")
     if sets:
         seconds, trained = tuned(study(steps, name, range(3 * sets)))
         print(f"{len(trained)} networks: {seconds:.1f} s")

@@ -1,6 +1,6 @@
 """Running a configuration as a flow, with a Prefect server that comes and goes with it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from calibrant.batch.plan import Plan
 
 LATER = ("matplotlib.backends.backend_agg", "matplotlib.figure", "scipy.stats")
-"""What a batch will need, which can load while it waits for the server."""
+"""What a batch or a study will need, which can load while it waits for the server."""
 
 
 def flow_for(config: Config) -> Flow[..., Outcome]:
@@ -66,16 +66,25 @@ def run(config: Config, options: Options | None = None, *, quiet: bool = False) 
         planning.check(config, hardware.this_machine())
     store = Store(options.store)
     progress.stage("Starting")
-    with prefect_api(store) as ready:
+    with prefect_api(store) as ready, ExitStack() as stack:
         with importing():  # this takes seconds, as the server's start does
             flow = flow_for(config)
-            for module in LATER if isinstance(config, BatchJob) else ():
+            for module in LATER if isinstance(config, BatchJob | Study) else ():
                 import_module(module)
+        stack.enter_context(_training_early(config, options, store))
         with _meanwhile(config, options, store):
             _set_up_mlflow(store)
             ready()
         with quiet_console() if quiet else nullcontext():
             return flow(config, options.model_copy(update={"store": str(store.root)}))
+
+
+def _training_early(config: Config, options: Options, store: Store) -> AbstractContextManager[None]:
+    if not isinstance(config, Study) or options.scheduler or options.new_seeds:
+        return nullcontext()
+    from calibrant.flows.head_start import head_start
+
+    return head_start(config, store, fresh=options.fresh)
 
 
 def _meanwhile(config: Config, options: Options, store: Store) -> AbstractContextManager[None]:

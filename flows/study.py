@@ -9,6 +9,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from calibrant import progress
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.schema import Study
+from calibrant.flows.head_start import planned
 from calibrant.flows.lifecycle import history_of, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.flows.workers import Training, training_workers
@@ -42,7 +43,9 @@ def study(config: Study, options: Options = DEFAULTS) -> Outcome:
         training_workers(config, options.scheduler) as workers,
     ):
         history = history_of(config, options, tracker)
-        plan = planning.plan(config, workers.hardware, cache, fresh=options.fresh)
+        if (plan := planned.get()) is None:
+            plan = planning.plan(config, workers.hardware, cache, fresh=options.fresh)
+            plan.announce()
         with tracker.run(config.name) as run_id:
             training, kept, is_training = Training(plan, workers), dict[str, Kept](), True
             for settings, members in plan.by_images():  # only one set of images is in memory

@@ -15,12 +15,12 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from calibrant import progress
 from calibrant.conf.recipe import Job
 from calibrant.conf.schema import Study
-from calibrant.errors import CalibrantError, InputError, count
+from calibrant.errors import CalibrantError, InputError
 from calibrant.runtime import prefect_server
 from calibrant.runtime.cluster import PATIENCE_SECONDS
 from calibrant.study.code import code_of
 from calibrant.study.hardware import Hardware, hardware_for, this_machine
-from calibrant.study.planning import Plan
+from calibrant.study.planning import Plan, steps_of
 from calibrant.study.training.trainer import Failed
 from calibrant.tasks.train import stopping, train
 
@@ -39,17 +39,13 @@ class Training:
     """A plan's stacks, which start to train at once."""
 
     def __init__(self, plan: Plan, workers: Workers) -> None:
-        self._workers, self._started = workers, time.perf_counter()
+        self._workers, self._started = workers, plan.made_at
         self._finished = queue.SimpleQueue[PrefectFuture[Any]]()
         self._pending: dict[UUID, dict[str, Job]] = {}
         self.keys = {key for stack in plan.stacks for key in stack}
         """Of the networks that `ended` has yet to give."""
         self.seconds = 0.0
         """Until the latest stack ended."""
-        if plan.stacks:
-            progress.stage(
-                f"Training {count(plan.to_train, 'network')}", sum(map(_steps, plan.stacks))
-            )
         for stack in plan.stacks:
             jobs = list(stack.values())
             code = code_of(name for job in jobs for name in job.callables)
@@ -73,7 +69,7 @@ class Training:
             stack = self._pending.pop(future.task_run_id)
             self.keys -= stack.keys()
             if self._workers.is_remote:
-                progress.advance(_steps(stack))
+                progress.advance(steps_of(stack))
             yield stack, _or_failures(future, len(stack))
 
     def _next(self) -> PrefectFuture[Any]:
@@ -86,10 +82,6 @@ class Training:
                 absent = 0 if self._workers.are_present(with_gpu) else absent + 1
         kind = "Dask worker with a GPU" if with_gpu else "Dask worker"
         raise CalibrantError(f"No {kind} has been left for {PATIENCE_SECONDS} s.")
-
-
-def _steps(stack: dict[str, Job]) -> int:
-    return sum(job.recipe.train.steps for job in stack.values())
 
 
 def _on_gpu(stack: dict[str, Job]) -> bool:
@@ -113,7 +105,7 @@ def training_workers(study: Study, scheduler: str | None) -> AbstractContextMana
 
 @contextmanager
 def _here(hardware: Hardware) -> Iterator[Workers]:
-    with ThreadPoolTaskRunner[Any](max(hardware.gpus, hardware.cpus)) as runner:
+    with ThreadPoolTaskRunner[Any](hardware.workers) as runner:
         try:
             yield Workers(hardware, runner)
         except BaseException:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from calibrant import progress
@@ -17,9 +18,11 @@ from calibrant.tasks.steps import io_step, step
 
 stopping = threading.Event()
 """Set while a flow is failing, so that this process's other stacks give up too."""
+begun: dict[tuple[Job, ...], Future[list[Trained | Failed]]] = {}
+"""The stacks that started to train before their flow did."""
 
 
-def _report(steps: int) -> None:
+def report(steps: int) -> None:
     if stopping.is_set():
         raise CalibrantError("Stopped.")
     progress.advance(steps)
@@ -48,7 +51,8 @@ def train(jobs: list[Job], code: dict[str, str], on_worker: bool = False) -> Sta
     for name, version in code_of(name for job in jobs for name in job.callables).items():
         if code.get(name, version) != version:
             raise CalibrantError(f"a worker has another version of {name}. Update and restart it.")
-    return Stack(trainer.train(jobs, _report))
+    early = begun.pop(tuple(jobs), None)
+    return Stack(early.result() if early else trainer.train(jobs, report))
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def test_logistic_fits_against_scikit_learn(rows):
         (Beta, np.c_[np.log(p), -np.log1p(-p)], True),
     ):
         oracle = LogisticRegression(
-            C=np.inf, tol=1e-12, fit_intercept=intercept, solver="newton-cholesky"
+            alpha=0, tol=1e-12, fit_intercept=intercept, solver="newton-cholesky"
         ).fit(features, y)
         assert kind().fit(p, y).predict(p) == approx(oracle.predict_proba(features)[:, 1], abs=1e-6)
 

@@ -12,7 +12,7 @@ from calibrant.heads import distance
 from calibrant.study import contracts
 from calibrant.study.ideal import Observer
 from calibrant.study.predict import predict
-from calibrant.study.training import devices, variants
+from calibrant.study.training import devices, networks, variants
 from calibrant.study.training.chance import CPU
 from calibrant.study.training.networks import Filter, build
 from calibrant.study.training.optimiser import Adam, learning_rate
@@ -107,6 +107,12 @@ def test_the_filter_is_a_convolution():
     torch.testing.assert_close(
         network(images)[0], torch.stack([chance.sum(1) @ axis, chance.sum(2) @ axis], 1)
     )
+
+
+def test_the_filters_gradients():
+    images, kernel = torch.randn(2, 9, 9).double(), torch.randn(3, 3).double()
+    given = images.requires_grad_(), kernel.requires_grad_()
+    assert torch.autograd.gradcheck(networks._Correlation.apply, given)
 
 
 def test_streams_are_separate_and_follow_the_recipe():

@@ -71,7 +71,7 @@ def _axes(size: tuple[float, float]) -> tuple[Axes, Any]:
     return figure.add_axes(place), FigureCanvasAgg(figure)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _drawn(backdrop: Callable[[Axes], object], size: tuple[float, float]) -> tuple[Axes, Any, Any]:
     """And a copy of its pixels. Ticks and text take most of a plot's time."""
     ax, canvas = _axes(size)

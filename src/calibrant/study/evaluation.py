@@ -1,27 +1,25 @@
 """One network's predictions, and then its figures, plots and MLflow record."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import polars as pl
 from safetensors.torch import save
 
 from calibrant.analyses.audit import Audit
-from calibrant.analyses.audit.scores import AuditResult
 from calibrant.analyses.calibrate.fitting import chosen_for
 from calibrant.analyses.logged import of_network
 from calibrant.batch.scoring import Scores, score
 from calibrant.conf.loader import settings_of, spelled
+from calibrant.errors import shorten
 from calibrant.report.page import Plot
-from calibrant.report.plots import BELOW, reliability
-from calibrant.study import figures, plots
+from calibrant.study import figures
 from calibrant.study.code import trainer_version
 from calibrant.study.held_out import HeldOut
 from calibrant.study.logged import WEIGHTS
+from calibrant.study.network_plots import plots_of
 from calibrant.study.planning import Network
 from calibrant.study.predict import predict
-from calibrant.study.training.items import Images, Items
 from calibrant.study.training.sources import source_of
 from calibrant.study.training.trainer import Trained
 from calibrant.tracking.record import Record
@@ -103,8 +101,8 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     record.files[WEIGHTS] = save(trained.weights)
     for name, calibrator in calibrators.items():
         record.add_calibrator(name, calibrator, "calibrators/")
-    first = next(iter(images.test))
-    drawn = [record.add_plot(p) for p in _plots(found, test, first, within, job.variant)]
+    first, subject = next(iter(images.test)), shorten(job.variant.rpartition(":")[2], 16)
+    drawn = [record.add_plot(p) for p in plots_of(found, test, first, within, subject)]
 
     identity = {"point": point.label} | identity
     axes = {key: spelled(value) for key, value in point.overrides.items() if key not in identity}
@@ -114,33 +112,3 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     record.metrics |= {f"keypoint/{own['keypoint']}/ece": own["ece"] for own in keypoints}
     probes, keypoints = ([identity | line for line in lines] for lines in (probes, keypoints))
     return Findings(network, "", row, probes, drawn if on_page else [], scores, keypoints), record
-
-
-def _plots(
-    found: AuditResult, table: pl.DataFrame, first: Items, within: float, subject: str
-) -> list[Plot]:
-    size = (3.4, 3.6)
-    drawn = [reliability("reliability", BELOW, found.bins, "correct", subject, size)]
-    if not isinstance(first, Images):
-        return drawn
-    shared: dict[str, Any] = {
-        "confidence": found.dataset.predictions.probability,
-        "subject": subject,
-    }
-    error, visible = table["error"].to_numpy(), table["visible"].to_numpy()
-    by_visibility = partial(plots.by_visibility, visible=visible, **shared)
-    by_error = partial(plots.by_error, error=error, visible=visible, within=within, **shared)
-    drawn += [
-        Plot(
-            "visibility",
-            "Confidence where the target can be seen, and where not.",
-            by_visibility,
-            size,
-        ),
-        Plot("error", "Up to 2,000 of the test predictions.", by_error, size),
-    ]
-    if first.inputs.ndim == 4 and first.position.shape[-1] == 2:
-        frames = first.inputs[: plots.EXAMPLES].float().numpy()
-        draw = partial(plots.examples, images=frames, table=table, **shared)
-        drawn.append(Plot("examples", "The first test images.", draw, (10.4, 2.2)))
-    return drawn

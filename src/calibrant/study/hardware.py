@@ -23,6 +23,11 @@ class Hardware(NamedTuple):
     gpu_fault: str = ""
     """Why a GPU that the driver counts is not among them."""
 
+    @property
+    def workers(self) -> int:
+        """How many stacks can train at once."""
+        return max(self.gpus, self.cpus)
+
     def resolve(self, job: Job) -> Job:
         """The job with the device and the precision that it will really use."""
         train = job.recipe.train

@@ -1,14 +1,17 @@
 """What a study needs before it starts: checks, and which networks must be trained."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from calibrant import progress
 from calibrant.conf.loader import Point, expand
 from calibrant.conf.recipe import Job
 from calibrant.conf.schema import Study
+from calibrant.errors import count
 from calibrant.study import contracts
 from calibrant.study.cache import NetworkCache
 from calibrant.study.code import modules_of
@@ -31,11 +34,16 @@ class Network(NamedTuple):
         return f"{self.job}, {self.point.label}" if self.point.overrides else str(self.job)
 
 
+def steps_of(stack: dict[str, Job]) -> int:
+    return sum(job.recipe.train.steps for job in stack.values())
+
+
 @dataclass(frozen=True)
 class Plan:
     networks: list[Network]
     stacks: list[dict[str, Job]]
     """The networks to train, by key, divided into those that train together."""
+    made_at: float = field(default_factory=time.perf_counter)
 
     @property
     def to_train(self) -> int:
@@ -44,6 +52,11 @@ class Plan:
     @property
     def reused(self) -> int:
         return len({network.key for network in self.networks}) - self.to_train
+
+    def announce(self) -> None:
+        if self.stacks:
+            steps = sum(map(steps_of, self.stacks))
+            progress.stage(f"Training {count(self.to_train, 'network')}", steps)
 
     def by_images(self) -> Iterator[tuple[Study, list[Network]]]:
         """A study for each set of held-out images, and the networks that share it."""

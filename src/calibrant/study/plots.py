@@ -1,4 +1,4 @@
-"""The study's plots: of one network, and over a sweep."""
+"""The plots of a whole study or sweep."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,88 +7,10 @@ import numpy as np
 import polars as pl
 
 from calibrant.batch.summary import Summary
-from calibrant.numerics.arrays import Array
-from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, label, legend, name_rows
-from calibrant.report.plots import TICKS
+from calibrant.report.canvas import COLOURS, label, legend, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-EXAMPLES = 8
-
-
-def by_visibility(ax: Axes, confidence: Array, visible: Array, subject: str) -> None:
-    edges = np.linspace(0, 1, 26)
-    for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
-        if rows.any():
-            share = np.histogram(confidence[rows], edges)[0] / rows.sum()
-            ax.stairs(
-                share,
-                edges,
-                fill=True,
-                alpha=0.55,
-                color=colour,
-                label=f"{name}: mean {confidence[rows].mean():.2f}",
-            )
-    ax.set_xticks(TICKS)
-    label(ax, f"By visibility: {subject}", "Confidence", "Share of those images")
-    legend(ax, "upper center")
-
-
-def by_error(
-    ax: Axes, confidence: Array, error: Array, visible: Array, within: float, subject: str
-) -> None:
-    shown = np.flatnonzero(np.isfinite(error))[:2_000]
-    confidence, error, visible = confidence[shown], error[shown], visible[shown]
-    for rows, name, colour in ((visible, "Visible", BLUE), (~visible, "Removed", ORANGE)):
-        ax.plot(np.sqrt(error[rows]), confidence[rows], ".", ms=3, alpha=0.4, mew=0, color=colour)
-        ax.plot([], [], "o", ms=4, color=colour, label=name)  # the faint dots would not show
-    ax.axvline(within**0.5, color=GREY, ls="--", lw=1, label=f"Right under {within:g}")
-    ticks = [
-        t for t in within * np.array([0, 0.25, 1, 2.5, 5, 10]) if t <= error.max(initial=within)
-    ]
-    ax.set_xticks(np.sqrt(ticks), [f"{tick:g}" for tick in ticks])
-    ax.set(ylim=(-0.02, 1.02), yticks=TICKS)
-    label(ax, f"By error: {subject}", "Error (square-root scale)", "Confidence")
-    legend(ax, "center right")
-
-
-def examples(ax: Axes, images: Array, table: pl.DataFrame, confidence: Array, subject: str) -> None:
-    """The first few images in a strip. `images` is shaped (n, channels, height, width)."""
-    frames = images[:EXAMPLES].mean(1)
-    step = frames.shape[2] * 17 // 16 + 1
-    strip = np.pad(frames, ((0, 0), (0, 0), (0, step - frames.shape[2])), constant_values=np.nan)
-    ax.imshow(np.hstack(list(strip)), cmap="gray", interpolation="nearest")
-    points = table["keypoint"].n_unique() if "keypoint" in table else 1
-    shown, starts = table.head(len(frames) * points), step * np.arange(len(frames))
-    left = np.repeat(starts, points)
-    ax.plot(
-        shown["true_x"].to_numpy() + left,
-        shown["true_y"].to_numpy(),
-        "o",
-        mfc="none",
-        mec="#3ddc84",
-        ms=13 if points == 1 else 9,
-        mew=1.5,
-    )
-    ax.plot(shown["x"].to_numpy() + left, shown["y"].to_numpy(), "x", color="#ff5a36", ms=7, mew=2)
-    visible = shown["visible"].to_numpy().reshape(-1, points).sum(1)
-    means = confidence[: shown.height].reshape(-1, points).mean(1)
-    texts = [
-        f"{'visible' if seen else 'removed'}\nconfidence {mean:.2f}"
-        if points == 1
-        else f"{seen} of {points} visible\nmean conf. {mean:.2f}"
-        for seen, mean in zip(visible, means, strict=True)
-    ]
-    ax.set_xticks(starts + frames.shape[2] / 2, texts, fontsize=9)
-    ax.set(
-        yticks=[],
-        xlim=(-0.5, step * len(frames) - 0.5),
-        ylim=(frames.shape[1] - 0.5, -0.5),
-        frame_on=False,
-    )
-    ax.tick_params(length=0)
-    label(ax, f"True position (ring) and prediction (cross): {subject}", "", "")
 
 
 def _lines(frame: pl.DataFrame, by: str) -> list[tuple[str, pl.DataFrame, str]]:

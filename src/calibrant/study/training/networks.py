@@ -41,40 +41,60 @@ class Cnn(nn.Module):
         return CENTRE + 8 * offset, scores
 
 
+def _each_with_its_own(images: Tensor, kernels: Tensor) -> Tensor:
+    """Each image (n, h, w) correlated with its kernel. As channels, they are ten times faster."""
+    return nn.functional.conv2d(images[None], kernels[:, None], groups=len(images))[0]
+
+
+class _Correlation(torch.autograd.Function):
+    """With one kernel. Its gradient is one too, and torch's own takes ten times as long."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(images: Tensor, kernel: Tensor) -> Tensor:
+        return _each_with_its_own(images, kernel.expand(len(images), -1, -1))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        context.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        (images, kernel), of_images = context.saved_tensors, None
+        if context.needs_input_grad[0]:
+            of_images = nn.functional.conv_transpose2d(gradient[:, None], kernel[None, None])[:, 0]
+        return of_images, _each_with_its_own(images, gradient).sum(0)
+
+
 class Filter(nn.Module):
     """One learned filter, a softmax over its response, and a tiny MLP on that response's shape."""
 
     KERNEL = 7
     SIDE = SIZE - KERNEL + 1
-    bands: Tensor
     moments: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.kernel = nn.Parameter(0.05 * torch.randn(self.KERNEL, self.KERNEL))
         self.head = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, SCORES))
-        offset = torch.arange(SIZE)[:, None] - torch.arange(self.SIDE)
-        bands = offset == torch.arange(self.KERNEL)[:, None, None]
-        self.register_buffer("bands", bands.flatten(1).float(), persistent=False)
         axis = torch.arange(self.SIDE) + self.KERNEL // 2 - CENTRE
         y, x = torch.cartesian_prod(axis, axis).unbind(1)
-        self.register_buffer("moments", torch.stack([x, y, x * x + y * y], 1), persistent=False)
+        self.register_buffer(
+            "moments", torch.stack([x**0, x, y, x * x + y * y], 1), persistent=False
+        )
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast(images.device.type, enabled=False):
-            # As a banded matrix product, this one-channel convolution is five times faster.
-            strips = images.flatten(1).unfold(1, self.KERNEL * SIZE, SIZE).flatten(0, 1)
-            band = (self.kernel @ self.bands).view(-1, self.SIDE)
-            response = (strips @ band).view(len(images), -1)
-            peak = response.max(1).values
+            response = _Correlation.apply(images[:, 0], self.kernel).flatten(1)
+            peak = response.max(1, keepdim=True).values
             # The floor keeps far cells from becoming denormal numbers, which are very slow.
-            mass = (response - peak.detach()[:, None]).clamp(min=-40).exp()
-            total = mass.sum(1)
-            moments = mass @ self.moments / total[:, None]
-            offset = moments[:, :2]
-            spread = (moments[:, 2] - offset.square().sum(1)).clamp(min=1e-2).sqrt()
-            shape = torch.stack([peak / 8, (peak.detach() + total.log()) / 8, spread / 4], 1)
-            return CENTRE + offset, self.head(shape - 1)
+            mass = nn.functional.threshold(response - peak.detach(), -40, -40).exp()
+            total, sums = (mass @ self.moments).split([1, 3], 1)
+            offset, square = (sums / total).split([2, 1], 1)
+            spread = (square - offset.square().sum(1, keepdim=True)).clamp(min=1e-2).sqrt()
+            shape = torch.cat([peak, peak.detach() + total.log(), 2 * spread], 1)
+            return CENTRE + offset, self.head(shape / 8 - 1)
 
 
 def build(train: Train, seed: int, params: Params = NO_PARAMS) -> nn.Module:
