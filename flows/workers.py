@@ -60,17 +60,21 @@ class Training:
         self._finished.put(future)
 
     def ended(self, *, wait: bool) -> Iterator[tuple[dict[str, Job], Any]]:
-        """Each stack that has ended since the last call, and with `wait`, at least one.
+        """Each stack that has ended, with its task's future or with why its networks failed.
 
-        It comes with its task's future, or with why its networks failed.
+        It waits for one if asked to, and for more while they leave no core for other work.
         """
-        while wait or not self._finished.empty():
+        while wait or self._fills_the_cores() or not self._finished.empty():
             future, wait = self._next(), False
             stack = self._pending.pop(future.task_run_id)
             self.keys -= stack.keys()
             if self._workers.is_remote:
                 progress.advance(steps_of(stack))
             yield stack, _or_failures(future, len(stack))
+
+    def _fills_the_cores(self) -> bool:
+        on_cores = sum(not _on_gpu(stack) for stack in self._pending.values())
+        return not self._workers.is_remote and on_cores >= self._workers.hardware.cpus
 
     def _next(self) -> PrefectFuture[Any]:
         """Dask would wait for ever, and in silence, for a worker that is gone."""

@@ -1,7 +1,7 @@
 description: The same study on the filter network, in seconds
 train:
   network: filter
-  steps: 300
+  steps: 100
   rate: 0.2
 eval:
   ideal_images: 0

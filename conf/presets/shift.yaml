@@ -1,6 +1,8 @@
 extends: quick
 description: When the test images change, does ranking survive while calibration fails?
 variants: [quality, hit]
+train:
+  steps: 300
 points:
   - {}
   - test.noise: 0.3

@@ -55,7 +55,7 @@ def test_runs_are_comparable_and_complete(quick):
     for run in runs:
         assert (
             run.data.tags["mlflow.parentRunId"] == result["run_id"]
-            and run.data.params["train.steps"] == "300"
+            and run.data.params["train.steps"] == "100"
         )
         assert {
             "device",

@@ -7,31 +7,38 @@ from torch import Tensor, nn
 
 from calibrant.conf.recipe import Job
 from calibrant.heads import distance
-from calibrant.study.training.items import Images, Items, Labelled
+from calibrant.study.training.items import Items, Labelled
 from calibrant.study.training.networks import Located, check_labels, class_logits
 from calibrant.study.training.sources import PART
 from calibrant.study.training.variants import log_width, variant_of
 
 
-def _of_points(job: Job, found: Located, truth: Images) -> dict[str, Tensor]:
+def _of_classes(logits: Tensor, label: Tensor) -> dict[str, Tensor]:
+    check_labels(logits, label)
+    return {"logits": logits, "label": label}
+
+
+def _of_points(
+    job: Job, guess: Tensor, scores: Tensor, position: Tensor, visible: Tensor
+) -> dict[str, Tensor]:
     logit = variant_of(job.variant, job.recipe).logit
-    absent = truth.position[..., 0].isnan()
-    answers = {
-        "logit": logit(found.scores, job.recipe.target, found.position.shape[-1]),
-        "error": distance(found.position, truth.position).masked_fill(absent, torch.inf),
-        "visible": truth.visible > 0,
-        "guess": found.position,
-        "position": truth.position,
+    found = {
+        "logit": logit(scores, job.recipe.target, guess.shape[-1]),
+        "error": distance(guess, position).masked_fill(position[..., 0].isnan(), torch.inf),
+        "visible": visible > 0,
+        "guess": guess,
+        "position": position,
     }
-    return answers | ({"std": log_width(found.scores).exp()} if job.variant == "spread" else {})
+    return found | ({"std": log_width(scores).exp()} if job.variant == "spread" else {})
 
 
-def _of_part(job: Job, network: nn.Module, items: Items) -> dict[str, Tensor]:
+def _outputs(network: nn.Module, items: Items) -> tuple[Tensor, ...]:
+    """What is needed of the network's output, and then the truth."""
     output = network(items.inputs)
-    if isinstance(items, Labelled):
-        check_labels(logits := class_logits(output, items.label), items.label)
-        return {"logits": logits, "label": items.label}
-    return _of_points(job, Located.of(output), items)
+    found = (
+        [class_logits(output, items.label)] if isinstance(items, Labelled) else Located.of(output)
+    )
+    return *found, *items[1:]
 
 
 @torch.no_grad()
@@ -39,13 +46,14 @@ def answers(job: Job, network: nn.Module, parts: Iterable[Items]) -> dict[str, T
     """A classifier's `logits` and `label`, or each point's `logit`, `error` and more."""
     was_training = network.training
     network.eval()
-    found = [
-        _of_part(job, network, type(items)(*piece))
+    pieces = [
+        _outputs(network, type(items)(*piece))
         for items in parts
         for piece in zip(*(values.split(PART) for values in items), strict=True)
     ]
     network.train(was_training)
-    return {name: torch.cat([part[name] for part in found]) for name in found[0]}
+    found = [torch.cat(same) for same in zip(*pieces, strict=True)]
+    return _of_classes(*found) if len(found) == 2 else _of_points(job, *found)
 
 
 def logit_and_error(found: dict[str, Tensor]) -> Tensor:
