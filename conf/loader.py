@@ -13,7 +13,8 @@ from calibrant import limits
 from calibrant.analyses import Analysis
 from calibrant.batch import Evaluate
 from calibrant.conf.documents import parse
-from calibrant.conf.schema import JOBS, KINDS, AnalysisJob, Config, Swept
+from calibrant.conf.recipe import Train
+from calibrant.conf.schema import JOBS, KINDS, AnalysisJob, Config, Study, Swept
 from calibrant.data.columns import SEVERAL, IntervalColumns, ScoreColumns
 from calibrant.data.options import Names, as_typed, is_path
 from calibrant.errors import InputError, listing, shorten, suggest
@@ -258,6 +259,11 @@ def expand[Sweep: Swept](config: Sweep) -> list[Point[Sweep]]:
     size = len(extras) * math.prod(map(len, config.sweep.values()))
     limits.at_most(min(size, 10**18), limits.SWEEP_POINTS, "sweep points")
     base = flatten(config.model_dump(exclude={*WHOLE, "fail_if"}))
+    if (
+        isinstance(config, Study)
+        and config.train.width == Train(network=config.train.network).width
+    ):
+        del base["train.width"]  # its default follows the network, which may be swept
     points: dict[str, Point[Sweep]] = {}
     for extra, values in product(extras, product(*config.sweep.values())):
         if twice := extra.keys() & config.sweep.keys():

@@ -159,10 +159,7 @@ class Train(Settings):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         for name in ("width", "depth", "batch_norm") if self.network != "cnn" else ():
-            if getattr(self, name) not in (
-                Train.model_fields[name].default,
-                CNN_DEFAULTS.get(name),
-            ):
+            if getattr(self, name) != Train.model_fields[name].default:
                 raise ValueError(f"{name} shapes the cnn, and has no effect on {self.network}")
         return self
 

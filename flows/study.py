@@ -9,7 +9,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from calibrant import progress
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.schema import Study
-from calibrant.flows.head_start import planned
+from calibrant.flows.head_start import plan_for
 from calibrant.flows.lifecycle import history_of, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.flows.workers import Training, training_workers
@@ -36,16 +36,15 @@ THREADS = ThreadPoolTaskRunner[Outcome](min(cores(), 4))
 def study(config: Study, options: Options = DEFAULTS) -> Outcome:
     """Train what is not yet kept, evaluate every network, and log it all to MLflow."""
     config = _with_new_seeds(config) if options.new_seeds else config
-    cache, findings = NetworkCache(Store(options.store)), dict[str, Findings]()
+    store = Store(options.store)
+    cache, findings = NetworkCache(store), dict[str, Findings]()
     with (
         restoring_torch(),
         tracking(options, planning.users_modules(config)) as tracker,
         training_workers(config, options.scheduler) as workers,
     ):
         history = history_of(config, options, tracker)
-        if (plan := planned.get()) is None:
-            plan = planning.plan(config, workers.hardware, cache, fresh=options.fresh)
-            plan.announce()
+        plan = plan_for(config, workers.hardware, store, fresh=options.fresh)
         with tracker.run(config.name) as run_id:
             training, kept, is_training = Training(plan, workers), dict[str, Kept](), True
             for settings, members in plan.by_images():  # only one set of images is in memory

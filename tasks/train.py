@@ -42,6 +42,11 @@ def _restart_if_broken() -> None:
         os._exit(1)
 
 
+def _trained(jobs: list[Job]) -> list[Trained | Failed]:
+    early = begun.pop(tuple(jobs), None)
+    return early.result() if early else trainer.train(jobs, report)
+
+
 @step
 def train(jobs: list[Job], code: dict[str, str], on_worker: bool = False) -> Stack:
     """`code` is what the networks' keys stand for. A long-lived worker may have loaded other."""
@@ -51,8 +56,7 @@ def train(jobs: list[Job], code: dict[str, str], on_worker: bool = False) -> Sta
     for name, version in code_of(name for job in jobs for name in job.callables).items():
         if code.get(name, version) != version:
             raise CalibrantError(f"a worker has another version of {name}. Update and restart it.")
-    early = begun.pop(tuple(jobs), None)
-    return Stack(early.result() if early else trainer.train(jobs, report))
+    return Stack(_trained(jobs))
 
 
 @dataclass(frozen=True)

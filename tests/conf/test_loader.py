@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from calibrant import InputError
-from calibrant.conf.loader import expand, load, preset_names
+from calibrant.conf.loader import expand, flatten, load, preset_names
 
 ALIASES = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
 
@@ -113,3 +115,28 @@ def test_a_name_stays_as_it_was_written_and_a_number_is_a_number(tmp_path, word)
     job = load(["a.yaml", f"by={word}"])
     assert (job.columns.positive, job.by) == (word, word)
     assert (job.tolerance, job.bins, job.columns.overlap) == (0.01, 15, 0.5)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["tolerance", "params.size=3"],
+        ["sharpening"],
+        ["kind=audit", "file=a.csv"],
+        ["kind=evaluate", "pattern='{model}.csv'"],
+    ],
+)
+def test_config_explains_each_setting_and_can_be_run_again(arguments, cli, tmp_path):
+    (tmp_path / "again.yaml").write_text(text := cli("config", *arguments).out)
+    assert cli("config", "again.yaml", "--json").json == cli("config", *arguments, "--json").json
+    explained = re.findall(r"^ *# .*\n *(\w+):", text, re.MULTILINE)
+    settings = flatten(cli("config", *arguments, "--json").json)
+    assert {name.rpartition(".")[2] for name in settings} - {"size"} <= set(explained)
+
+
+def test_the_cnn_has_defaults_of_its_own():
+    cnn, own = load([]).train, load(["train.network=mine:net"]).train
+    assert (cnn.batch, cnn.rate, cnn.width, own.batch, own.rate) == (64, 0.004, 8, 128, 0.002)
+    for start in ("default", "quick"):
+        first, _ = expand(load([start, "train.network=cnn,filter"], axes=True))
+        assert first.config.train.width == 8

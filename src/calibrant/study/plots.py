@@ -83,6 +83,7 @@ def dots(ax: Axes, networks: pl.DataFrame, rows: str, figure: str) -> None:
             label=name,
         )
     name_rows(ax, names, 48)
+    ax.locator_params(axis="x", nbins=5)
     label(ax, f"{figure} of each seed", figure, "")
     if rows != "variant":
         legend(ax, "best")

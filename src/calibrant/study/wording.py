@@ -89,7 +89,7 @@ def of_losses(
             )
             for stage in ("", CALIBRATED)
         )
-        said.append(f"Beside that, {name} gives {first}. After {after}, it gives {then}.")
+        said.append(f"Against {baseline}, {name} gives {first}. After {after}, it gives {then}.")
     if (
         len(names) > 1
         and (seeds := min(networks["variant"].value_counts()["count"])) < FEWEST_SEEDS
