@@ -92,7 +92,7 @@ def test_the_wheel_holds_the_whole_tree_under_one_package(wheel, source):
 
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    listed = project["dependencies"] + project["optional-dependencies"]["coco"]
+    listed = project["dependencies"]
     declared = {re.split("[<>=]", entry)[0].lower() for entry in listed}
     imported = set()
     for path in (

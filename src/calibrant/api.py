@@ -34,7 +34,9 @@ lazy from calibrant.analyses.threshold.result import ThresholdResult
 
 type Values = ArrayLike
 """A value for each row: a list, or a NumPy, polars, pandas or torch array or frame."""
-type Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame
+type Source = (
+    str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame | Mapping[str, Values]
+)
 type Several = Values | Mapping[str, Values] | pl.DataFrame | pd.DataFrame
 """One such column, or a frame or a dict of them. With a dataset, also the names of its source's."""
 
@@ -52,9 +54,9 @@ def read(source: Source, *, scheduler: str | None = None, **columns: Any) -> Dat
         where it is: each analysis then reads, checks and tallies it in flat memory.
 
     Args:
-        source: A polars or pandas frame, or the path of a CSV, TSV, Parquet, Arrow, JSON, xlsx,
-            npy, npz or COCO results file. Also a folder, a pattern, an object store's URL, or
-            runs:/ID for the predictions that an MLflow run holds.
+        source: A polars or pandas frame, a dict of arrays, or the path of a CSV, TSV, Parquet,
+            Arrow, JSON, xlsx, npy or npz file, or of COCO's, YOLO's or DeepLabCut's results. Also
+            a folder, a pattern, an object store's URL, or runs:/ID for a run's predictions.
         scheduler: The address of a Dask scheduler, whose workers are to tally large files.
         columns: The command line's column options, so --drop-missing is drop_missing=True. Where
             an option takes several columns, it also takes a list, and `calibrator` takes a fitted
@@ -86,6 +88,8 @@ def audit(
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
+    multilabel: bool = False,
+    ignore: object = None,
     groups: Values | None = None,
     weights: Values | None = None,
     counts: Values | None = None,
@@ -108,13 +112,17 @@ def audit(
             `y_prob`, a `Tally` or a dataset from `read`. With a dataset, `groups`, `weights`,
             `counts`, `by` and `search` may name its source's columns, and it is read again.
         y_prob: One score a row, which is P(positive), or a column for each class. A frame's
-            columns name their classes: "cat" finds p_cat.
+            columns name their classes: "cat" finds p_cat. An array of three or more axes, such
+            as (images, classes, height, width), has a row for each position, and its first axis is
+            the group.
         question: "correct" if the score is confidence in a prediction, and `y_true` says whether
             that was right.
         scale: "probability", "logit", "log" for log-probabilities, or "raw" for any other number.
             Nothing is guessed. Rows of scores may differ in length.
         positive: With one score a row, the label of the positive class.
         classes: With an array of scores, the class of each column, such as `model.classes_`.
+        multilabel: Each column of `y_prob` is its own yes-or-no question, with its own of `y_true`.
+        ignore: Leave out and count the rows with this label, such as -100 or 255.
         groups: Rows with the same value are not independent: one image, patient or season.
         weights: Each row's relative weight, or its sampling weight. A row is still one case.
         counts: How many cases each row stands for. Its label is then their rate.
@@ -142,6 +150,8 @@ def audit(
         "scale": scale,
         "positive": positive,
         "classes": classes,
+        "multilabel": multilabel,
+        "ignore": ignore,
     }
     meaning |= {"by": by, "bands": bands, "search": search}
     rows = dataset_of(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
@@ -239,6 +249,8 @@ def calibrate(
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
+    multilabel: bool = False,
+    ignore: object = None,
     groups: Values | None = None,
     weights: Values | None = None,
     counts: Values | None = None,
@@ -274,6 +286,8 @@ def calibrate(
         "scale": scale,
         "positive": positive,
         "classes": classes,
+        "multilabel": multilabel,
+        "ignore": ignore,
     }
     ours: dict[str, Any] = {"groups": groups, "weights": weights, "counts": counts}
     theirs: dict[str, Any] = {"groups": test_groups, "weights": test_weights, "counts": test_counts}
@@ -359,6 +373,8 @@ def threshold(
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
+    multilabel: bool = False,
+    ignore: object = None,
     groups: Values | None = None,
     weights: Values | None = None,
     counts: Values | None = None,
@@ -385,7 +401,7 @@ def threshold(
     costs = None if cost is None else as_typed(cost)
     options = Threshold(precision=precision, recall=recall, cost=costs, confidence=confidence)
     meaning: dict[str, Any] = {"scale": scale, "positive": positive, "classes": classes}
-    meaning |= {"by": by, "bands": bands}
+    meaning |= {"by": by, "bands": bands, "multilabel": multilabel, "ignore": ignore}
     return options.run(
         dataset_of(y_true, y_prob, groups=groups, weights=weights, counts=counts, **meaning)
     )
@@ -402,6 +418,8 @@ def compare(
     scale: WrittenScale = "probability",
     positive: object = None,
     classes: Sequence[object] | None = None,
+    multilabel: bool = False,
+    ignore: object = None,
     groups: Values | None = None,
     weights: Values | None = None,
     counts: Values | None = None,
@@ -430,6 +448,7 @@ def compare(
     """
     options = {"question": question, "scale": scale, "positive": positive, "classes": classes}
     options |= {"groups": groups, "weights": weights, "counts": counts}
+    options |= {"multilabel": multilabel, "ignore": ignore}
     whole = [isinstance(side, Dataset | Tally) for side in (y_true, a)]
     if all(whole):
         sides = [dataset_of(side, b, id=id, y_true_b=y_true_b, **options) for side in (y_true, a)]

@@ -19,7 +19,7 @@ Y, P = sample(400)
         ((10 * P).round(), "divide them by 10", False),
         (1.1 * P, "raw", False),
         (np.append(P[1:], -1), "marks a missing score", False),
-        (np.column_stack([P, P, P]), "one at a time", False),
+        (np.column_stack([P, P, P]), "--multilabel", False),
         (np.column_stack([P, 1 - P]) / 2, "divide each row by its sum", False),
         (np.log(P / (1 - P)), "logits", True),
         (np.log(np.column_stack([P, 1 - P])), "--scale log ", False),

@@ -1,14 +1,16 @@
 """From the arguments of a public function to a dataset."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from calibrant import limits
 from calibrant.analyses import reading
-from calibrant.data import roles
+from calibrant.data import checks, maps, roles
+from calibrant.data.attributes import columns_of
 from calibrant.data.classes import column_names
-from calibrant.data.columns import Columns
+from calibrant.data.columns import Columns, column_options
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import as_typed, check_bounds
 from calibrant.data.written import Ragged, Written, maybe_ragged
@@ -22,6 +24,13 @@ PARTS = ("by", "search", "bands")
 
 def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
     """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
+    ignore = options.pop("ignore", None)
+    read_as = {
+        "ignore": None if ignore is None else as_typed(ignore),
+        "multilabel": options.pop("multilabel", False),
+    }
+    if isinstance(y_true, Dataset | Tally) and (stray := [k for k, v in read_as.items() if v]):
+        raise InputError(f"{stray[0]} goes with arrays. For a dataset, see calibrant.read.")
     if isinstance(y_true, Tally):
         y_true, unasked = y_true.dataset(), ("probability", None)
         given = options | {"y_prob": y_prob}
@@ -33,6 +42,9 @@ def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
     if not isinstance(y_true, Dataset):
         if y_prob is None:
             raise InputError("Give the labels and the scores, or a dataset from calibrant.read.")
+        are_maps = len(getattr(y_prob, "shape", ())) > 2 or maps.are_masks(y_prob, y_true)
+        if are_maps or any(read_as.values()):
+            return _as_a_source(y_true, y_prob, options | parts, read_as)
         classes = options.pop("classes", None)
         names = () if classes is None else [str(name) for name in classes]
         counts = options.pop("counts", None)
@@ -60,10 +72,36 @@ def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
     if parts.get("by") is None and parts["bands"] is not None:
         named["bands"] = parts.pop("bands")
     if named:
-        origin = y_true.origin
-        check_bounds(columns := replace(origin.columns, **named))
-        y_true = reading.read(origin.source, columns, origin.scheduler, None, origin.calibrator)
+        y_true = reading.again(y_true, **named)
     return divided(y_true, **parts)
+
+
+def _as_a_source(
+    y_true: Any, y_prob: Any, options: dict[str, Any], read_as: dict[str, Any]
+) -> Dataset:
+    """Arrays whose rows are not yet the dataset's are read as a file's would be."""
+    classes, source, roles = options.pop("classes", None), dict[str, Any](), dict[str, Any]()
+    if classes is not None and np.ndim(y_prob) == 2 and not column_names(y_prob):
+        y_prob = dict(zip(map(str, classes), checks.to_numpy(y_prob, "score").T, strict=True))
+    elif classes is not None:
+        raise InputError("classes goes with an array that has a column for each.")
+    outcome = "correct" if options.pop("question", None) == "correct" else "label"
+    given = {"score": ("y_prob", y_prob), outcome: ("y_true", y_true)}
+    given |= {
+        role: (f"{role}s", options.pop(f"{role}s", None)) for role in ("group", "weight", "count")
+    }
+    for role, (name, values) in given.items():
+        if names := column_names(values):
+            names = names if role == "score" else [f"{name} {own}" for own in names]
+            source |= zip(names, columns_of(values).values(), strict=True)
+            roles[role] = as_typed(names)
+        elif values is not None:
+            source[name], roles[role] = values, name
+    for role in ("by", "search"):
+        if (values := options.pop(role, None)) is not None:
+            columns = columns_of(values) or {role: values}
+            source, roles[role] = source | columns, as_typed(list(columns))
+    return reading.read(source, column_options(Columns, roles | options | read_as))
 
 
 def names_columns(given: Any, dataset: Dataset) -> bool:

@@ -39,6 +39,8 @@ class Analysis:
     always_tracked: ClassVar[bool] = False
     repeatable: ClassVar[bool] = True
     """Whether an old run may be made again."""
+    for_each_tag: ClassVar[bool] = False
+    """Whether it takes each tag of multi-label scores as a slice."""
 
     def __post_init__(self) -> None:
         check_bounds(self)
@@ -73,7 +75,7 @@ class Analysis:
         """The column options that every analysis takes, with this one's own."""
         names = {entry.name for entry in fields(Columns)}
         own = {name: value for name, value in vars(self).items() if name in names and value}
-        return Columns(**vars(shared) | own)
+        return Columns(**vars(shared) | own, by_tag=self.for_each_tag and shared.multilabel)
 
     def sources(self, files: Sequence[str], columns: Columns) -> list[tuple[str, Columns]]:
         return [(file, columns) for file in files]

@@ -10,7 +10,7 @@ from calibrant.analyses.logged import read_run
 from calibrant.calibrators import Calibrator
 from calibrant.data.columns import Columns
 from calibrant.data.dataset import Dataset
-from calibrant.data.options import flag_of
+from calibrant.data.options import check_bounds, flag_of
 from calibrant.data.written import values_to_ignore
 from calibrant.errors import InputError, listing
 from calibrant.files import MODEL_URI, RUN_URI
@@ -82,14 +82,20 @@ def _for_calibrator(columns: Columns, calibrator: Calibrator) -> Columns:
         raise InputError(
             f"The calibrator takes scores on the {written.scale} scale, not {columns.scale}."
         )
-    for name in ("out_of", "normalise"):
+    for name in ("out_of", "normalise", "multilabel"):
         if getattr(columns, name) and getattr(columns, name) != getattr(written, name):
             raise InputError(f"The calibrator was not fitted with that {flag_of(name)}.")
     score = columns.score
     if score is None and not columns.is_coco:
         score = ",".join(calibrator.columns_) or None
     ignore = dict.fromkeys([*values_to_ignore(columns.ignore), *values_to_ignore(written.ignore)])
-    columns = replace(columns, scale=written.scale, score=score, out_of=written.out_of)
+    columns = replace(
+        columns,
+        scale=written.scale,
+        score=score,
+        out_of=written.out_of,
+        multilabel=written.multilabel,
+    )
     return replace(columns, normalise=written.normalise, ignore=",".join(ignore) or None)
 
 
@@ -115,6 +121,19 @@ def read(
     if is_run(source):
         return read_run(source, columns, store)
     return read_settled(source, settle(columns, store, calibrator), scheduler)
+
+
+def again(dataset: Dataset, **changes: Any) -> Dataset:
+    """Its source, read with other column options."""
+    origin = dataset.origin
+    check_bounds(columns := replace(origin.columns, **changes))
+    return read(origin.source, columns, origin.scheduler, None, origin.calibrator)
+
+
+def by_tag(dataset: Dataset) -> Dataset:
+    """If it is multi-label, with each tag as a slice."""
+    columns = dataset.origin.columns
+    return again(dataset, by_tag=True) if columns.multilabel and not columns.by_tag else dataset
 
 
 def is_run(source: object) -> bool:

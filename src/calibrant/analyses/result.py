@@ -37,6 +37,8 @@ class Result:
     FIGURES: ClassVar[tuple[str, ...]] = ()
     """The names that gates may use. Each is a key of `main_figures`, an attribute, or a dotted
     path such as before.ece."""
+    SOMETIMES: ClassVar[tuple[str, ...]] = ()
+    """Those of them that only some inputs have."""
 
     def page(self) -> Page:
         """What the terminal and the report show."""
@@ -64,6 +66,8 @@ class Result:
         found: dict[str, Figure] = {}
         for name in self.FIGURES:
             table, _, key = name.rpartition(".")
+            if key in self.SOMETIMES and key not in self.main_figures:
+                continue
             if table:
                 found[name] = getattr(self, table).get(key, math.nan)
             else:

@@ -196,7 +196,7 @@ class Segments(Calibrator):
 
     def unseen(self, attributes: Attributes) -> dict[str, str]:
         notes = {}
-        for axis in (axis for axis in self.axes_ if axis.column != PREDICTED):
+        for axis in (axis for axis in self.axes_ if axis.column in attributes):
             if (is_new := axis.cells(attributes[axis.column]) < 0).any():
                 codes, words = attributes[axis.column].take(np.flatnonzero(is_new)[:1]).as_words()
                 example = f'"{shorten(words[codes[0]])}"' if words[codes[0]] else "a missing one"

@@ -54,8 +54,13 @@ def odd_label(values: Array, highest: float, where: Locator) -> str:
     return f"If {odd[0]:g} marks a row with no label, {_leave_out(odd[0], where)}."
 
 
+def each_its_own(where: Locator) -> str:
+    flag = "--multilabel" if where.place else "multilabel=True"
+    return f"If each column is its own yes-or-no question, pass {flag}."
+
+
 def wrong_sum(totals: Array, where: Locator) -> str:
-    advice = "If each column is its own yes-or-no question, audit one at a time."
+    advice = each_its_own(where)
     if np.max(totals) > 1 + 1e-3:
         return advice
     mend = "pass --normalise" if where.place else "divide each row by its sum"

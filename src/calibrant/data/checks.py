@@ -61,12 +61,18 @@ class Locator:
 ARRAYS = Locator()
 
 
+def plain_array(values: Any) -> Any:
+    """A torch tensor as NumPy's. Anything else is left as it is."""
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu()
+    is_narrow = values.is_floating_point() and values.element_size() < 4
+    return np.asarray(values.float() if is_narrow else values)  # NumPy has no bfloat16
+
+
 def to_numpy(values: Any, role: str) -> Array:
     """A list or a NumPy, polars, pandas or torch array, with no copy where none is needed."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        if values.is_floating_point() and values.element_size() < 4:
-            values = values.float()  # NumPy has no bfloat16
+    values = plain_array(values)
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:

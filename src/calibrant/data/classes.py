@@ -79,6 +79,12 @@ def classes_of(columns: Sequence[str]) -> list[str]:
     return [names[part] for part in parts]
 
 
+def tags_of(columns: Sequence[str], width: int) -> list[str]:
+    """The name of each of a row's multi-label scores. In one column of lists, they have numbers."""
+    names = classes_of(columns) if len(columns) > 1 else [str(place) for place in range(width)]
+    return names if len(set(names)) == width else list(columns)
+
+
 def find_classes(
     classes: Collection[str], columns: Sequence[str]
 ) -> tuple[dict[str, int], bool] | None:

@@ -9,7 +9,7 @@ from calibrant.errors import InputError, check_choice, suggest
 from calibrant.numerics.scales import WrittenScale
 
 Question = Literal["positive", "correct", "multiclass"]
-Match = Literal["box", "pose", "keypoint"]
+Match = Literal["box", "mask", "pose", "keypoint"]
 
 
 def column(help: str) -> str | None:
@@ -20,6 +20,8 @@ SEVERAL = ("score", "label", "predicted_xy", "true_xy", "group", "by", "search",
 """The roles that may have several columns."""
 INPUT = "input "
 """Before a column's name, the role of one that a calibrator reads."""
+TAG = "tag"
+"""With `multilabel`, the name of the column that says which question a score answers."""
 WINDOW = ("since", "until", "last", "delay")
 """The options that keep only the rows of some span of time."""
 
@@ -40,6 +42,9 @@ class ScoreColumns:
         None,
         "Leave out and count the rows with this label or score, such as -100 or no_answer. "
         "A,B gives two.",
+    )
+    multilabel: bool = option(
+        False, "Each score is its own yes-or-no question, and --label has a column for each."
     )
     label: str | None = column(
         "The true class: a column or a .npy file. With one score, that score is P(positive)."
@@ -75,7 +80,8 @@ class ScoreColumns:
     exact: bool = option(False, "Hold every row in memory, even of a source large enough to tally.")
     truth: str | None = option(
         None,
-        "The table that has the labels, joined on --id. Or COCO annotations, for COCO results.",
+        "The table that has the labels, joined on --id. Or COCO annotations, a folder of YOLO "
+        "labels, or DeepLabCut's labelled frames.",
         names="file",
     )
     id: str | None = column(
@@ -96,7 +102,8 @@ class ScoreColumns:
         None, "Leave out the rows from this time on. --last and --delay count back from it."
     )
     match: Match | None = option(
-        None, "COCO: what a row is. By default a pose if the results have keypoints, else a box."
+        None,
+        "COCO: what a row is. By default a pose or a mask if the results have those, else a box.",
     )
     overlap: float = option(0.5, "COCO: the IoU or OKS from which a detection is right.")
     soft: bool = option(False, "COCO: judge the score against the IoU or OKS itself.")
@@ -106,6 +113,7 @@ class ScoreColumns:
     max_detections: int | None = option(
         None, "COCO: detections kept for each image and class. By default 100 boxes or 20 poses."
     )
+    class_offset: int | None = option(None, "COCO: added to the class ids of the results.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +155,10 @@ class Columns(IntervalColumns, ScoreColumns):
     )
     inputs: tuple[str, ...] = field(default=(), metadata={"names": None})
     """The columns that a calibrator reads. It is no option: the calibrator says which."""
+    by_tag: bool = field(default=False, metadata={"names": None})
+    """With `multilabel`, whether each tag is a slice too."""
+    masks: bool = field(default=False, metadata={"names": None})
+    """As `Written.masks`."""
     choices: bool = field(default=False, metadata={"names": None})
     """Whether a calibrator takes its probabilities as `Written.choices`."""
 

@@ -92,6 +92,8 @@ class Dataset:
     """For a detector, how many objects there were to find. Those that it missed have no row."""
     missed: pl.DataFrame | None = None
     """The `group` and the `class` of each of those."""
+    average_precision: Callable[[Any], float] | None = None
+    """Gives a detector's AP, after a calibrator or None. It needs rows that are left out here."""
     attribute_roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The source's columns under "by", "search" and a calibrator's "inputs"."""
     dropped: int = 0
@@ -283,7 +285,7 @@ class Dataset:
 
     def in_class_order(self, columns: tuple[str, ...]) -> Self:
         """With the classes in the order of another dataset's score columns."""
-        if len(columns) < 2 or len(self.score_columns) < 2:
+        if len(columns) < 2 or len(self.score_columns) < 2 or self.question != "multiclass":
             return self
         order = column_order(columns, self.score_columns)
         if self.tallied or order == sorted(order):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from calibrant.data import checks
+from calibrant.data.advice import each_its_own
 from calibrant.data.checks import ARRAYS, HAIR, Locator
 from calibrant.data.classes import NUMBER, loosely
 from calibrant.errors import InputError, check_choice
@@ -63,6 +64,10 @@ class Written:
     ignore: str | None = None
     choices: bool = False
     """Whether probabilities came in rows of different lengths, and so are taken as logarithms."""
+    multilabel: bool = False
+    """Whether a row's scores are each a yes-or-no question. `read` takes them one by one."""
+    masks: bool = False
+    """Whether they came in arrays with a label for each score, which may so have any shape."""
 
     def __post_init__(self) -> None:
         check_choice(self.scale, WrittenScale, "scale")
@@ -162,6 +167,6 @@ def _normalised(values: Array, where: Locator) -> Array:
     total = values.sum(1)
     if (bad := (total == 0) | (total > 1 + checks.sum_slack(values.shape[1]))).any():
         rule = "--normalise scales up a sum that is above 0 and at most 1"
-        advice = "If each column is its own yes-or-no question, audit one at a time."
+        advice = each_its_own(where)
         where.refuse("sum of the scores", total, bad, rule, advice if total.max() > 1 else "")
     return values / total[:, None]

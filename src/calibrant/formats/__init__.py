@@ -1,7 +1,7 @@
 """From files as people save them, and from frames, to datasets."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,12 @@ from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.options import is_path
 from calibrant.data.written import Ragged
 from calibrant.errors import InputError
-from calibrant.formats import coco
+from calibrant.formats import detections, maps, poses, tags
 from calibrant.formats.arrays import Npy
 from calibrant.formats.base import Wanted
 from calibrant.formats.calibrated import calibrated
-from calibrant.formats.coco_attributes import ATTRIBUTES
-from calibrant.formats.frames import FRAME, open_frame
+from calibrant.formats.detections.attributes import ATTRIBUTES
+from calibrant.formats.frames import FRAME, frame_of, open_frame
 from calibrant.formats.interpret import find_columns, interpret
 from calibrant.formats.join import join, wanted_of_each
 from calibrant.formats.locations import Files, list_files, one_file
@@ -38,14 +38,17 @@ def read(
     """The dataset in some files, or in a polars or pandas frame, after any `calibrator`."""
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
     origin = Origin(source=source, columns=columns, scheduler=scheduler, calibrator=calibrator)
+    if sheet := poses.sheet_at(source):
+        rows = poses.read(sheet, _to_read(origin))
+        return _from(replace(origin, format=poses.NAME), rows)
     if not columns.is_coco:
-        if stray := columns.flags(*coco.OPTIONS):
+        if stray := columns.flags(*detections.OPTIONS):
             raise InputError(f"{stray[0]} applies to COCO results, which need --truth.")
         return _read_table(origin)
     if not isinstance(source, str):
         raise InputError("With COCO annotations, the source is the path of a results file.")
-    rows = coco.read(one_file(source), _to_read(origin))
-    return _from(replace(origin, format=coco.NAME, categories=rows.origin.categories), rows)
+    rows = detections.read(source, _to_read(origin))
+    return _from(replace(origin, format=detections.NAME, categories=rows.origin.categories), rows)
 
 
 def _to_read(origin: Origin) -> Columns:
@@ -54,7 +57,7 @@ def _to_read(origin: Origin) -> Columns:
         return origin.columns
     return replace(
         origin.columns,
-        inputs=tuple(origin.calibrator.inputs_),
+        inputs=tuple(origin.calibrator.columns_read),
         choices=origin.calibrator.written.choices,
     )
 
@@ -69,7 +72,9 @@ def as_stream(dataset: Dataset) -> Stream:
     if isinstance(dataset, Stream):
         return dataset
     source, columns = dataset.origin.source, _to_read(dataset.origin)
-    tables = _open(list_files(source) if isinstance(source, str) else source, columns)
+    tables, columns, _ = _open_any(
+        list_files(source) if isinstance(source, str) else source, columns
+    )
     return stream_of(tables, columns, dataset.origin)
 
 
@@ -85,7 +90,7 @@ def _read_table(origin: Origin) -> Dataset:
         if not (columns.score or columns.has_intervals):
             columns = replace(columns, score=detect(source.sources[0]).score_column)
     check_options(columns)
-    tables, files = _open(source, columns), _arrays(columns)
+    tables, columns, files = _open_any(source, columns)
     origin = replace(origin, format=tables.format.name if tables.format else FRAME)
     is_held = columns.exact or columns.has_intervals or files
     if tables.is_large and not (is_held or _has_choices(tables.first, columns)):
@@ -95,6 +100,16 @@ def _read_table(origin: Origin) -> Dataset:
         table = _with_array(table, one_file(path))
     rows = interpret(table, columns)
     return _from(origin, replace(rows, notes=(*tables.notes, *rows.notes)))
+
+
+def _open_any(source: Any, columns: Columns) -> tuple[Tables, Columns, list[str]]:
+    """And the options that read them, and the .npy files whose columns they still lack."""
+    one = source.single if isinstance(source, Files) else source
+    arrays = maps.arrays_in(one, str(columns.score)) if isinstance(one, Source | Mapping) else None
+    if arrays and maps.are_maps(arrays, columns):
+        return *maps.opened(getattr(one, "name", maps.ARRAYS), arrays, columns), []
+    tables = _open(frame_of(source) if isinstance(source, Mapping) else source, columns)
+    return tags.in_blocks(tables) if columns.multilabel else tables, columns, _arrays(columns)
 
 
 def _has_choices(first: Table, columns: Columns) -> bool:
@@ -157,6 +172,6 @@ def refuse_unused(columns: Columns, formats: Iterable[str]) -> None:
 def unknown_later(dataset: Dataset) -> list[str]:
     """Those of its slices' columns that a calibrator could not be given when it is used."""
     names = dataset.attribute_names("by")
-    if dataset.origin.format == coco.NAME:
+    if dataset.origin.format in (detections.NAME, poses.NAME):
         return [name for name in names if name not in ATTRIBUTES]
     return [name for name in names if name in dataset.attribute_roles["answers"]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Addresses(NamedTuple):
     codes: Array
     """Each row's file in the high bits, and its number there in the low ones."""
 
+    @classmethod
+    def of(cls, files: Sequence[str], numbers: Array, lines: Array) -> Addresses:
+        return cls(files, numbers << _LINE_BITS | lines)
+
     def place(self, row: int) -> str:
         file, line = divmod(int(self.codes[row]), 1 << _LINE_BITS)
         return f"{self.files[file]} {line:,}"
@@ -25,6 +30,12 @@ class Addresses(NamedTuple):
     @property
     def file_numbers(self) -> Array:
         return self.codes >> _LINE_BITS
+
+    @property
+    def identities(self) -> Array:
+        """A number for each row that no row of another block has, short of a clash of checksums."""
+        files = np.array([crc32(file.encode()) for file in self.files], np.int64) << 31
+        return files[self.file_numbers] + self.codes % (1 << _LINE_BITS)
 
     def among(self, files: dict[str, int]) -> Array:
         """The codes, with the files numbered as in `files`, which gains any that it lacks."""

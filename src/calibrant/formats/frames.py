@@ -1,6 +1,6 @@
 """A polars or pandas frame as a source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import polars as pl
 
 from calibrant import limits
+from calibrant.data import checks
 from calibrant.errors import InputError
+from calibrant.formats.arrays import as_series
 from calibrant.formats.base import Block, Size, Wanted
 from calibrant.formats.cells import column_of
 from calibrant.formats.parts import Tables
@@ -51,6 +53,18 @@ def open_frame(frame: Any, wanted: Wanted) -> Tables:
 
     rows = query.select(pl.len()).collect().item()
     return Tables(FRAME, None, Size(rows, rows * width), [blocks])
+
+
+def frame_of(arrays: Mapping[str, Any]) -> pl.DataFrame:
+    """Of named arrays. One with two axes is a column of lists."""
+    columns = {name: checks.to_numpy(values, f'array "{name}"') for name, values in arrays.items()}
+    checks.same_length(**{f'array "{name}"': array for name, array in columns.items()})
+    return pl.DataFrame(
+        [
+            column_of(n, a.tolist()) if a.dtype == object else as_series(n, a)
+            for n, a in columns.items()
+        ]
+    )
 
 
 def _width(query: pl.LazyFrame, name: str, kind: pl.DataType) -> int:

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import polars as pl
 
 from calibrant.data import roles
 from calibrant.data.advice import OWN_CHOICES
 from calibrant.data.classes import classes_of
-from calibrant.data.columns import INPUT, INTERVAL_OPTIONS, Columns
+from calibrant.data.columns import INPUT, INTERVAL_OPTIONS, TAG, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
@@ -18,6 +19,7 @@ from calibrant.errors import InputError, listing
 from calibrant.formats.attributes import described
 from calibrant.formats.scores import ignored, refuse_percentages, score_columns
 from calibrant.formats.table import Table
+from calibrant.formats.tags import melted
 from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.scales import Scale
@@ -58,7 +60,10 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
     left_out = LeftOut(table.frame.height, 0, 0, table.lone)
     if not left_out.kept:
         return None, left_out
-    found = find_columns(table, columns)
+    found = own = find_columns(table, columns)
+    if columns.multilabel:
+        table, found = melted(table, found, columns)
+        left_out = replace(left_out, kept=table.frame.height)
     if (skipped := to_ignore(table, found, columns)).any():
         table = table.keep(~skipped)
         left_out = replace(left_out, kept=table.frame.height, ignored=int(skipped.sum()))
@@ -88,13 +93,18 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
     if is_block:
         rows = rows.in_block(weights, hashed(groups) if groups else None, where)
     rows = described(rows, table, found, columns.search or "", columns.bands)
+    if columns.multilabel:
+        tags = table.get(TAG)
+        rows = rows.predicting(
+            tags.to_physical().to_numpy(), cast(pl.Enum, tags.dtype).categories.to_list()
+        )
     if columns.every:
         rows = rows.with_columns(periods_of(table, found["time"][0], columns.every))
     if "id" in found:
         rows = rows.with_columns(joined(table.distinct_ids(found["id"])).alias("id"))
     origin = Origin(table.name, columns=columns, place=table.place)
     rows = rows.counted(counts, where, is_block=is_block)
-    return replace(rows, score_columns=tuple(found.get("score", ())), origin=origin), left_out
+    return replace(rows, score_columns=tuple(own.get("score", ())), origin=origin), left_out
 
 
 def to_ignore(table: Table, found: Found, columns: Columns) -> Array:
@@ -105,7 +115,13 @@ def to_ignore(table: Table, found: Found, columns: Columns) -> Array:
 
 def written_in(columns: Columns) -> Written:
     return Written(
-        columns.scale, columns.out_of, columns.normalise, columns.ignore, columns.choices
+        columns.scale,
+        columns.out_of,
+        columns.normalise,
+        columns.ignore,
+        columns.choices,
+        columns.multilabel,
+        columns.masks,
     )
 
 
@@ -114,7 +130,7 @@ def label_columns(found: Found, columns: Columns) -> list[str]:
     names_classes = "predicted" in found or columns.positive is not None or len(found["score"]) > 1
     return (
         [*found["label"], *found.get("predicted", [])]
-        if names_classes and len(found["label"]) == 1
+        if names_classes and len(found["label"]) == 1 and not columns.multilabel
         else []
     )
 

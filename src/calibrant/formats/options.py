@@ -44,6 +44,9 @@ def check_options(columns: Columns) -> None:
             "Say what happened: --label COL (with --predicted COL if the score is confidence in a "
             "prediction), --correct COL, --error COL --within X, or --truth FILE for COCO results."
         )
+    stray = columns.flags("correct", "error", "true_xy", "predicted", "normalise")
+    if columns.multilabel and stray:
+        raise InputError(f"{stray[0]} does not go with --multilabel.")
     by_error = outcome[0] in ("--error", "--true-xy")
     for flags, needs, there in (
         (columns.flags("predicted", "positive"), "--label", columns.label),

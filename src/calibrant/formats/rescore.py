@@ -22,11 +22,12 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.written import Ragged
 from calibrant.errors import InputError, listing, only_some_rows
 from calibrant.files import check_not_input
-from calibrant.formats import coco, open_source, refuse_unused
+from calibrant.formats import detections, maps, open_source, poses, refuse_unused
 from calibrant.formats.attributes import attribute_in
 from calibrant.formats.base import Block, Format, Wanted
+from calibrant.formats.detections.writing import rescore as rescore_detections
 from calibrant.formats.frames import FRAME
-from calibrant.formats.locations import Files, list_files, one_file
+from calibrant.formats.locations import Files, list_files
 from calibrant.formats.parts import Tables
 from calibrant.formats.records import JsonLines
 from calibrant.formats.scores import ignored, refuse_percentages, score_columns
@@ -67,22 +68,33 @@ def rescore(
 
     Unless it is to `collect` the table, a large one is never in memory all at once.
     """
-    files = list_files(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if frames := poses.sheet_at(path):
+        Columns(score=score, sheet=sheet).allow_only((), "DeepLabCut's tables")
+        scores = poses.rescore(calibrator, frames, out, overwrite=overwrite)
+        return Rescored(scores.height, scores)
+    if path and calibrator.format_ == detections.NAME and not score:
+        refuse_unused(Columns(sheet=sheet), [detections.NAME])
+        scores = rescore_detections(calibrator, path, out, overwrite=overwrite)
+        return Rescored(scores.height, scores)
+    files = None if path is None else list_files(path)
+    if files and (file := files.single):
+        own = score or detect(file).score_column or "".join(calibrator.columns_[:1])
+        if (arrays := maps.arrays_in(file, own)) and calibrator.takes_as_maps(arrays(own)().shape):
+            return Rescored(
+                maps.rescore(calibrator, file, arrays(own), out, overwrite=overwrite), None
+            )
     in_place = bool(out and files and _is_in_place(out, files, overwrite))
-    is_coco = calibrator.format_ == coco.NAME and not score
     if out and not in_place:
-        check_replaceable(out, "image_id" if is_coco else COLUMN)
+        check_replaceable(out, COLUMN)
     format = detect(files.sources[0]) if files else None
     refuse_unused(Columns(sheet=sheet), [format.name if format else FRAME])
-    if files and is_coco:
-        scores = coco.rescore(calibrator, files.single or one_file(files.path), out)
-        return Rescored(scores.height, scores)
 
     named = score or (format and format.score_column)
     if not (patterns := [named] if named else calibrator.columns_):
         raise InputError("This calibrator was fitted on arrays, so name the score with --score.")
     tables = open_source(
-        files or source, Wanted([*patterns, *calibrator.inputs_], sheet, whole=True)
+        files or source, Wanted([*patterns, *calibrator.columns_read], sheet, whole=True)
     )
     writer = writer_for(out) if out else None
     notes: dict[str, str] = {}
@@ -91,7 +103,7 @@ def rescore(
         written = _in_blocks(tables, scored, out, collect)
         return written._replace(notes=[*written.notes, *notes.values()])
     table = scored(whole := tables.whole())
-    _require_scores(table.get(COLUMN).count(), table.name)
+    _require_scores(table.frame[:, -1].count(), table.name)
     if out and writer:
         if in_place and writer.score_column and whole.frame.width > 1:
             raise InputError(f"{out} would keep only the calibrated scores. Name another file.")
@@ -140,7 +152,7 @@ def _in_blocks(
             if collect:
                 frames.append(table.frame)
                 names.append(table.name)
-            with_scores += table.get(COLUMN).count()
+            with_scores += table.frame[:, -1].count()
             rows += table.frame.height
             progress.advance(table.frame.height)
             yield to_write
@@ -185,11 +197,13 @@ def _scored(
     if len(names := calibrator.arrange(matched)) < len(matched):
         strangers = listing(name for name in matched if name not in names)
         raise InputError(f"This calibrator was not fitted on {strangers}. Narrow --score.")
-    by = {name: attribute_in(table, table.column(name), name) for name in calibrator.inputs_}
+    by = {name: attribute_in(table, table.column(name), name) for name in calibrator.columns_read}
     notes |= calibrator.unseen(by)
     values, lengths = _calibrated(calibrator, table, names, by, keep_missing, notes)
 
     added: dict[str, Any] = {COLUMN: values if values.ndim == 1 else values.max(1)}
+    if calibrator.written.multilabel:  # no one tag is the prediction
+        added = {}
     if len(names) > 1:
         added |= {f"{COLUMN}_{name}": v for name, v in zip(names, values.T, strict=True)}
     if values.ndim == 2 and (len(names) == 1 or (writer and writer.score_column)):
@@ -239,18 +253,24 @@ def _calibrated(
     if calibrator.written.out_of:
         refuse_percentages(table, names)
     if missing.all():
-        return np.full((len(missing), *filter(None, [calibrator.classes_])), np.nan), None
+        width = len(names) if len(names) > 1 else calibrator.classes_
+        return np.full((len(missing), *filter(None, [width])), np.nan), None
     known, by = (table.keep(~missing), taken(by, ~missing)) if missing.any() else (table, by)
     given, where = known.scores(names), Locator(known.place, {"score": listing(names, 3)})
     try:
-        score, scale, said = calibrator.written.read(given, where)
-        score = checks.scores(score, scale, where)
+        if calibrator.written.multilabel:
+            mapped, said = (
+                calibrator.predict_tags(known.matrix(names), by, where),
+                tuple[str, ...](),
+            )
+        else:
+            score, scale, said = calibrator.written.read(given, where)
+            mapped = calibrator.predict_checked(checks.scores(score, scale, where), by)
     except InputError as error:  # its advice is on options that only a fit takes
         fault, _, advice = str(error).partition("\n")
         refit = "\nIf they are written in another way than its own were, fit the calibrator again."
         raise InputError(fault + refit if "pass --" in advice else str(error)) from error
     notes |= {note: note for note in said if not isinstance(given, Ragged)}
-    mapped = calibrator.predict_checked(score, by)
     values, lengths = np.full((len(missing), *mapped.shape[1:]), np.nan), None
     values[~missing] = mapped
     if (

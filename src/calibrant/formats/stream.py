@@ -13,6 +13,7 @@ from calibrant.formats.attributes import roles_of
 from calibrant.formats.calibrated import calibrated
 from calibrant.formats.interpret import find_columns, interpret, written_in
 from calibrant.formats.parts import Tables
+from calibrant.formats.tags import with_tag
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -50,7 +51,9 @@ def stream_of(tables: Tables, meaning: Columns, origin: Origin) -> Stream:
     found = find_columns(first, meaning)
     scores = found["score"]
     question: Question = "positive"
-    if len(scores) > 1 or first.has_lists(scores[0]):
+    if meaning.multilabel:
+        found = with_tag(found, meaning)
+    elif len(scores) > 1 or first.has_lists(scores[0]):
         question = "multiclass"
     elif meaning.flags("predicted", "correct", "within"):
         question = "correct"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from calibrant.data.columns import TAG, Columns
 from calibrant.errors import count
 from calibrant.report.page import Table, cell, span
 from calibrant.stats.cells import FEWEST_UNITS
@@ -34,7 +35,8 @@ def figures_frame(
     return pl.DataFrame(table)
 
 
-def slices_title(by: str | None) -> str:
+def slices_title(columns: Columns) -> str:
+    by = ",".join(filter(None, [TAG if columns.by_tag else None, columns.by]))
     return f"Slices by {by}" if by else "Slices"
 
 

@@ -161,7 +161,7 @@ def _ece_errors(a: _Gaps, b: _Gaps, seed: int) -> list[tuple[float, float]]:
 def spread_of(
     a: Predictions, b: Predictions, value: dict[str, float], paired: bool, bins: int, seed: int
 ) -> Spread:
-    """`value` holds each figure's difference. If `paired`, row i of each is the same case."""
+    """`value` holds each figure's difference. If `paired`, row or group i of each is the same."""
     units = min(a.effective_units, b.effective_units)
     if units < FEWEST_UNITS:
         return Spread(value, {}, [], units)

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
 from calibrant import limits
-from calibrant.data import checks, roles
+from calibrant.data import checks, maps, roles
 from calibrant.data.checks import ARRAYS
+from calibrant.data.classes import column_names
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.keys import as_keys, hashed
 from calibrant.data.left_out import LeftOut
 from calibrant.errors import InputError, check_choice, count
+from calibrant.numerics.arrays import Array
 from calibrant.numerics.scales import Scale
 from calibrant.tallies.summary import Summary, Total, kind_of, rows_as_read, width_of
 from calibrant.tallies.views import Plan
@@ -42,6 +45,15 @@ def _as_one_row(value: Any) -> Any:
     return checks.to_numpy(value[None] if hasattr(value, "detach") else [value], "batch")
 
 
+def _kept(values: Any, kept: Array) -> Any:
+    if values is None or _is_single(values):
+        return values
+    array = checks.to_numpy(values, "batch")
+    checks.same_length(label=kept, batch=array)
+    names = column_names(values)
+    return dict(zip(names, array[kept].T, strict=True)) if len(names) > 1 else array[kept]
+
+
 class Tally:
     """Gathers predictions batch by batch, for `audit`, `calibrate`, `threshold` or `compare`.
 
@@ -60,6 +72,7 @@ class Tally:
         question: "correct" if the score is confidence in a prediction, and `y_true` says whether
             that was right.
         classes: With a score for each class, the class of each column. Labels may then be these.
+        ignore: Leave out the rows with this label, such as -100 or 255.
     """
 
     def __init__(
@@ -68,12 +81,14 @@ class Tally:
         scale: Scale = "probability",
         question: Question | None = None,
         classes: Sequence[object] | None = None,
+        ignore: float | None = None,
     ) -> None:
         check_choice(scale, Scale, "scale")
         if question is not None:
             check_choice(question, Question, "question")
         self._meaning: dict[str, Any] = {"scale": scale, "question": question}
         self._meaning["columns"] = () if classes is None else tuple(map(str, classes))
+        self._ignore = ignore
         self.rows = 0
         """How many rows it has been given."""
         self._like: Dataset | None = None
@@ -88,8 +103,10 @@ class Tally:
 
         The arguments are those of `calibrant.audit`. Every batch needs the same ones. A group's
         name must mean one group in every batch and rank, as an image's id does. A single value of
-        `groups`, `weights` or `by` holds for the whole batch. Leave out any rows that your loss
-        ignores, such as those labelled -100.
+        `groups`, `weights` or `by` holds for the whole batch.
+
+        Arrays of three or more axes, such as (images, classes, height, width), have a row for each
+        position. Each item is then a group, and the other arguments have a value for each item.
 
         Raises:
             InputError: A value is missing or out of range. The tally is then left as it was.
@@ -98,6 +115,40 @@ class Tally:
             y_true, y_prob = _as_one_row(y_true), _as_one_row(y_prob)
         if all(hasattr(values, "__len__") and not len(values) for values in (y_true, y_prob)):
             return
+        given = {"groups": groups, "weights": weights, "by": by}
+        if len(getattr(y_prob, "shape", ())) > 2:
+            grown = self._copy()  # or a fault in a later block would leave the first ones in
+            grown._add_maps(
+                np.asarray(checks.plain_array(y_true)), checks.plain_array(y_prob), given
+            )
+            vars(self).update(vars(grown))
+        else:
+            self._add(y_true, y_prob, **given)
+
+    def _add_maps(self, labels: Array, scores: Array, given: dict[str, Any]) -> None:
+        axis = maps.class_axis(scores.shape, labels.shape)
+        labels = labels.reshape(maps.without_ones(labels.shape))
+        scores = np.moveaxis(scores, axis, -1) if axis else scores
+        scores = scores.reshape(*labels.shape, *scores.shape[-1:] if axis else ())
+        if given["groups"] is None:  # named by their content too, since ranks count alike
+            marks = (crc32(item.flat[:1_000].tobytes()) for item in scores)
+            given["groups"] = [f"{self.rows} {place} {mark}" for place, mark in enumerate(marks)]
+        each = {n: v for n, v in given.items() if v is not None and not _is_single(v)}
+        each = {name: checks.to_numpy(values, name) for name, values in each.items()}
+        checks.same_length(item=labels, **each)
+        for part in maps.parts(scores.shape, has_classes=axis is not None):
+            own = labels[part]
+            spread = {n: np.repeat(values[part[0]], own[0].size) for n, values in each.items()}
+            self._add(own.ravel(), scores[part].reshape(own.size, -1), **given | spread)
+
+    def _add(self, y_true: Any, y_prob: Any, groups: Any, weights: Any, by: Any) -> None:
+        if self._ignore is not None:
+            kept = checks.to_numpy(y_true, "label") != self._ignore
+            if kept.ndim == 1 and not kept.all():
+                if not kept.any():
+                    return
+                given = y_true, y_prob, groups, weights, by
+                y_true, y_prob, groups, weights, by = (_kept(values, kept) for values in given)
         rows = roles.from_labels(y_true, y_prob, where=_BATCH, **self._meaning)
         groups, weights, by = (
             np.repeat(_as_one_row(v), len(rows)) if _is_single(v) else v

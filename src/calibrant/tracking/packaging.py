@@ -48,6 +48,8 @@ def save_model(calibrator: Calibrator, folder: Path, run_id: str, model_id: str)
     shape = (
         (-1, -1 if calibrator.has_choices_ else calibrator.classes_)
         if calibrator.classes_
+        else (-1, -1)
+        if calibrator.written.multilabel
         else (-1,)
     )
     probabilities = mlflow.types.Schema([mlflow.types.TensorSpec(np.dtype("float64"), shape)])
@@ -57,7 +59,7 @@ def save_model(calibrator: Calibrator, folder: Path, run_id: str, model_id: str)
         # MLflow enforces an input schema, and none admits both bare arrays and named columns.
         signature=mlflow.models.ModelSignature(outputs=probabilities),
         metadata={"score_columns": calibrator.columns_, "scale": calibrator.written.scale}
-        | ({"other_columns": calibrator.inputs_} if calibrator.inputs_ else {}),
+        | ({"other_columns": calibrator.columns_read} if calibrator.columns_read else {}),
     )
     mlflow.pyfunc.add_to_model(
         model,

@@ -89,7 +89,7 @@ class CoverageResult(AnalysisResult):
             [
                 Plot("coverage", "Intervals that are too narrow fall below the dashed line.", draw),
                 Table("Figures", figures),
-                slices_table(slices_title(origin.columns.by), self.slices),
+                slices_table(slices_title(origin.columns), self.slices),
             ],
             self.footnotes(self.notes),
             self.verdict,

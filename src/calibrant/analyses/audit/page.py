@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from calibrant.analyses import detectors
 from calibrant.analyses.audit import segments, trend
 from calibrant.analyses.audit.scores import AuditResult
 from calibrant.analyses.logged import TOP_CLASS
@@ -20,6 +21,7 @@ from calibrant.report import plots
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import (
     HEADLINE,
+    MEANINGS,
     OTHERS,
     figures_frame,
     slices_lead,
@@ -69,6 +71,7 @@ def page(found: AuditResult) -> Page:
     if found.needs_calibrator and is_calibrated(found.dataset):
         lead.append(REFIT)
     values = {"value": found.metrics}
+    shown, meanings = detectors.headline(found.dataset, HEADLINE), MEANINGS | detectors.MEANINGS
     band = "A calibrated model's rate lies in the band 95% of the time."
     return Page(
         f"{origin.name or 'Audit'}: {count(found.rows, 'row')}, {ASKED[found.question]}",
@@ -77,9 +80,9 @@ def page(found: AuditResult) -> Page:
             *trend.blocks(found.periods, found.question),
             *segments.blocks(found.segments, found.question),
             *_plots(found),
-            Table("Figures", figures_frame(HEADLINE, values, found.intervals)),
+            Table("Figures", figures_frame(shown, values, found.intervals, meanings)),
             *tables,
-            slices_table(slices_title(origin.columns.by), found.slices),
+            slices_table(slices_title(origin.columns), found.slices),
             _classes_table(found),
             Table("More figures", figures_frame(OTHERS, values), brief=False),
             Table("Bins", found.bins, band, brief=False),
@@ -100,8 +103,12 @@ def _tone(found: AuditResult, *, is_stale: bool) -> str | None:
 
 def _classes_table(found: AuditResult) -> Table:
     """With one score a row, the terminal has it only if a class has a fault."""
+    has_tags = found.dataset.origin.columns.multilabel
     brief = found.question == "multiclass" or bool(count_faulty(found.classes))
-    return replace(slices_table("By predicted class", found.classes), brief=brief)
+    return replace(
+        slices_table("By tag" if has_tags else "By predicted class", found.classes),
+        brief=brief or has_tags,
+    )
 
 
 def _calibrate_command(dataset: Dataset, since: str | None, mend_by: dict[str, str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import polars as pl
 
+from calibrant.analyses import detectors
 from calibrant.analyses.audit import Audit, trend, wording
 from calibrant.analyses.audit.segments import segments_of
 from calibrant.analyses.logged import add_predictions
@@ -43,6 +44,7 @@ class AuditResult(AnalysisResult):
         finding, next_step: The conclusion and what to do about it, in words.
         informative: Whether higher scores go with more positives, beyond noise.
         metrics: Each figure by name, such as "ece", "brier" and "auroc". NaN if undefined.
+            A detector also has "precision", "ap", "laece" and "d_ece".
         intervals: The 95% interval of each figure that has one.
         basis: What the verdict rests on: p_value, debiased_error, error_bound and tolerance.
         bins, slices, classes: Frames with a row for each bin, slice and predicted class.
@@ -59,6 +61,7 @@ class AuditResult(AnalysisResult):
 
     FIGURES = (
         *METRICS,
+        *detectors.MEANINGS,
         "verdict",
         "fault",
         "informative",
@@ -69,6 +72,7 @@ class AuditResult(AnalysisResult):
         "dropped",
         *trend.FIGURES,
     )
+    SOMETIMES = tuple(detectors.MEANINGS)
 
     rows: int
     dropped: int
@@ -102,7 +106,8 @@ class AuditResult(AnalysisResult):
         ranks = self.informative or self.intervals["auroc"][0] > 0.5
         if self.faulty_periods:
             return ranks and trend.faulty_since(self.periods) is not None
-        return bool(ranks and self.mendable) or bool(self.mend_by)
+        in_a_tag = self.dataset.origin.columns.multilabel and count_faulty(self.classes)
+        return bool(ranks and (self.mendable or in_a_tag)) or bool(self.mend_by)
 
     @property
     def mend_by(self) -> dict[str, str]:
@@ -242,6 +247,7 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
     segments, searched, of_search = _segments(dataset, options)
 
     figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
+    of_detector = detectors.figures(dataset, predictions, bins, dataset.origin.calibrator)
     informative = is_informative(ranked, options.seed)
     verdict = found and found.verdict
     auroc = figures.metrics["auroc"], figures.intervals["auroc"]
@@ -269,8 +275,8 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         informative=informative,
         finding=wording.finding(found, dataset),
         next_step=step,
-        metrics=figures.metrics,
-        intervals=figures.intervals,
+        metrics=figures.metrics | of_detector,
+        intervals=figures.intervals | detectors.intervals(dataset, figures.intervals),
         basis=found.basis if found else {},
         bins=figures.bins,
         slices=slices,

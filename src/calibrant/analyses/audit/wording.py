@@ -80,10 +80,12 @@ def _in_classes(found: Diagnosis, dataset: Dataset) -> list[str]:
     sentences, names = [], dataset.class_names or []
     if found.by_class and (faulty := found.by_class.faulty).any():
         place = found.by_class.ranges.clearest(faulty[:, None])
-        noun = f'rows predicted as "{shorten(names[place.slice])}"'
-        sentences.append(_in_place(place, noun, "are right", dataset))
+        name, has_tags = shorten(names[place.slice]), dataset.origin.columns.multilabel
+        noun = f'scores of the tag "{name}"' if has_tags else f'rows predicted as "{name}"'
+        sentences.append(_in_place(place, noun, "come true" if has_tags else "are right", dataset))
         if faulty.sum() > 1:
-            sentences.append(f"In all, {faulty.sum():,} predicted classes show a fault.")
+            kind = "tags" if has_tags else "predicted classes"
+            sentences.append(f"In all, {faulty.sum():,} {kind} show a fault.")
     if found.below_top:
         sentences.append(_below_top(found.below_top, names, dataset))
     return sentences
@@ -233,6 +235,8 @@ def next_step(
             return more_cases(dataset)
         return "Set a tolerance, to say how near to certain is near enough."
     if found and verdict in FAULTS and not found.mendable:
+        if dataset.origin.columns.multilabel:
+            return "A calibrator may mend that, since it maps each tag in its own way."
         return "No map of this one score mends that, but one that also reads the class may."
     if found and verdict in FAULTS and not found.whole.faulty[0]:
         return (

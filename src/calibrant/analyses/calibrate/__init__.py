@@ -51,6 +51,7 @@ class Calibrate(Analysis):
     """Choose and fit a calibrator. The rows must be ones that the model was not trained on."""
 
     kind = "calibrate"
+    for_each_tag = True
 
     out: str | None = option(None, "Where to save the calibrator, as JSON.", names="file")
     method: str = method_option()
@@ -122,11 +123,13 @@ class Calibrate(Analysis):
         """The fitting rows, then any test rows."""
         from calibrant.analyses.calibrate.result import calibrate
         from calibrant.analyses.calibrate.segments import check_columns
+        from calibrant.analyses.reading import by_tag
         from calibrant.tallies.streams import tallied
 
         self.require_scores(*datasets)
         if any(dataset.origin.calibrator for dataset in datasets):
             raise InputError(SECOND_STAGE)
+        datasets = tuple(map(by_tag, datasets))
         check_columns(*datasets)
         plan = self.plan(datasets[0])
         fitting, *test = (

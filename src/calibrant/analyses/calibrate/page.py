@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from calibrant.analyses import detectors
 from calibrant.analyses.calibrate.result import CalibrateResult
 from calibrant.analyses.calibrate.segments import terms_table
 from calibrant.errors import count
@@ -22,7 +23,9 @@ def page(found: CalibrateResult) -> Page:
     elif origin.path and not options.register and not harms:
         lead.append("To save it, pass --out FILE.json.")
     held_out = f"held out by {found.held_out_by}"
-    shown = [name for name in HEADLINE if name not in ("slope", "intercept")]
+    shown = detectors.headline(
+        found.dataset, [n for n in HEADLINE if n not in ("slope", "intercept")]
+    )
     return Page(
         f"{options.test or origin.name or 'Calibration'}: "
         f"{count(found.sides['before'].cases, 'row')}, {held_out}",
@@ -44,7 +47,7 @@ def page(found: CalibrateResult) -> Page:
                 "deviation of the score's log-odds.",
             ),
             Table(
-                slices_title(origin.columns.by),
+                slices_title(origin.columns),
                 found.slices.drop("too_few", strict=False).rename(
                     {"verdict": "verdict_after"}, strict=False
                 ),

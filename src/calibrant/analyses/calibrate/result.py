@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from calibrant.analyses import detectors
 from calibrant.analyses.audit.wording import count_hint, what_is_wrong, why_uninformative
 from calibrant.analyses.calibrate import Calibrate, wording
 from calibrant.analyses.calibrate import segments as parts
@@ -77,10 +78,10 @@ class CalibrateResult(BeforeAndAfter):
     """
 
     FIGURES = (
-        *METRICS,
-        *(f"before.{name}" for name in METRICS),
+        *(start + name for start in ("", "before.") for name in (*METRICS, *detectors.MEANINGS)),
         *("gain.log_loss", "gain.brier", "method", "fault", "informative", "rows", "dropped"),
     )
+    SOMETIMES = tuple(detectors.MEANINGS)
 
     rows: int
     dropped: int
@@ -253,8 +254,8 @@ def calibrate(dataset: Dataset, held_out: Dataset | None, options: Calibrate) ->
         fault=bool(wrong),
         informative=informative,
         held_out_by="cross-validation" if test is None else "test rows",
-        before=old,
-        after=new,
+        before=old | detectors.figures(scored, before, bins, None, source),
+        after=new | detectors.figures(scored, after, bins, calibrator, source),
         gain=gain,
         intervals=intervals,
         costs=costs,

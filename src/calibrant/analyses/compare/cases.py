@@ -4,11 +4,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import polars as pl
+
 from calibrant import formats
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.compare.pairing import have_the_same_labels, partners, refuse_other_counts
 from calibrant.data import checks
 from calibrant.data.dataset import Dataset
+from calibrant.data.keys import numbered
 from calibrant.data.left_out import no_id_in_common
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
@@ -69,3 +73,23 @@ def cases_of(one: Dataset, other: Dataset, options: Compare) -> Cases:
         checks.same_length(A=a.score, B=b.score)
     unmatched = one.predictions.cases + other.predictions.cases - a.cases - b.cases
     return Cases(one, other, a, replace(b, group=a.group) if paired else b, paired, unmatched)
+
+
+def by_image(cases: Cases) -> tuple[Predictions, Predictions] | None:
+    """Two detectors' rows, with each group the same images in both. None if they are not that.
+
+    An image in which only one found anything joins another image's group.
+    """
+    sides = cases.one, cases.other
+    truths = {side.origin.columns.truth for side in sides}
+    if cases.paired or len(truths) > 1 or any(side.origin.columns.group for side in sides):
+        return None
+    if not all(side.origin.columns.is_coco and side.has("image") for side in sides):
+        return None
+    codes, names = numbered(pl.concat([side.to_frame()["image"] for side in sides]))
+    ours, theirs = np.split(codes, [len(cases.one)])
+    if not len(shared := np.intersect1d(ours, theirs)):
+        return None
+    group = np.arange(len(names)) % len(shared)
+    group[shared] = np.arange(len(shared))
+    return replace(cases.a, group=group[ours]), replace(cases.b, group=group[theirs])

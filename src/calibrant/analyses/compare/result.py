@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from calibrant.analyses import detectors
 from calibrant.analyses.compare import Compare
-from calibrant.analyses.compare.cases import cases_of
+from calibrant.analyses.compare.cases import by_image, cases_of
 from calibrant.analyses.result import AnalysisResult, hidden
 from calibrant.data.columns import Question
 from calibrant.data.dataset import Dataset
@@ -74,8 +75,9 @@ class CompareResult(AnalysisResult):
             for origin, unnamed in ((self.dataset.origin, "first"), (self.other.origin, "second"))
         )
         columns = {"A": self.a, "B": self.b, "B − A": self.differences}
+        shown = [n for n in detectors.headline(self.dataset, HEADLINE) if n in self.differences]
         blocks: list[Table | Plot] = [
-            Table("Figures", figures_frame(HEADLINE, columns, self.intervals)),
+            Table("Figures", figures_frame(shown, columns, self.intervals)),
             decisions_table(self.decisions, ["A", "B"], is_tally=bool(self.tally)),
             Table("More figures", figures_frame(OTHERS, columns, self.intervals), brief=False),
         ]
@@ -85,7 +87,12 @@ class CompareResult(AnalysisResult):
             blocks.insert(
                 0, Plot("reliability", "A disc's area shows its share of the rows.", draw)
             )
-        title = f"A is {a} and B is {b}, {'paired by case' if self.paired else 'not paired'}"
+        unit = (
+            "image"
+            if self.dataset.origin.columns.is_coco and not self.dataset.has("id")
+            else "case"
+        )
+        title = f"A is {a} and B is {b}, {f'paired by {unit}' if self.paired else 'not paired'}"
         return Page(
             title, [self.finding, *self.dataset.cautions], blocks, self.footnotes(self.notes)
         )
@@ -99,7 +106,8 @@ def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
         check_between(cutoff, low, high, "The cutoff")
     if one.question != other.question:
         raise InputError(f"A answers the question {one.question} and B {other.question}.")
-    one, other, a, b, paired, unmatched, changed = cases_of(one, other, options)
+    one, other, a, b, paired, unmatched, changed = cases = cases_of(one, other, options)
+    images = by_image(cases)
     notes = list(dict.fromkeys(one.cautions + other.cautions))
     for name, side in (("A", one), ("B", other)):
         notes += [f"{name}: {note}" for note in (*side.notes, *error.note(side, bins))]
@@ -108,7 +116,7 @@ def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
     sides = {"a": a, "b": b}
     first, second = (measure(side, bins).metrics for side in (a, b))
     differences = {name: second[name] - first[name] for name in METRICS}
-    spread = spread_of(a, b, differences, paired, bins, seed)
+    spread = spread_of(*images or (a, b), differences, paired or bool(images), bins, seed)
     intervals = spread.intervals(TAIL)
     notes += [f"A: {note}" for note in explain_gaps(a, first)]
     notes += [f"B: {note}" for note in explain_gaps(b, second)]
@@ -121,8 +129,13 @@ def compare(one: Dataset, other: Dataset, options: Compare) -> CompareResult:
         )
     tallies = {"a": error.describe(one, bins), "b": error.describe(other, bins)}
     notes += explain_nulls(effects)
+    if one.average_precision and other.average_precision:
+        first |= detectors.figures(one, one.predictions, bins, one.origin.calibrator)
+        second |= detectors.figures(other, other.predictions, bins, other.origin.calibrator)
+        differences |= {name: second[name] - first[name] for name in detectors.MEANINGS}
+        intervals |= detectors.intervals(one, intervals)
     return CompareResult(
-        paired=paired,
+        paired=paired or bool(images),
         finding=_finding(spread, effects, a.question),
         a=first,
         b=second,

@@ -20,6 +20,7 @@ class Threshold(Analysis):
     """Find a cutoff for a precision, a recall or a pair of costs. It keeps score >= cutoff."""
 
     kind = "threshold"
+    for_each_tag = True
 
     precision: float | None = option(
         None, "The share of the kept predictions that must be right.", gt=0, lt=1
@@ -75,7 +76,7 @@ class Threshold(Analysis):
         return first, second
 
     def gate_names(self) -> list[str]:
-        present = {"cost": self.cost, "set_size": self.recall, "slices_without": self.by}
+        present = {"cost": self.cost, "set_size": self.recall}
         return [name for name in super().gate_names() if present.get(name, True)]
 
     def result_type(self) -> type[ThresholdResult]:
@@ -84,6 +85,7 @@ class Threshold(Analysis):
         return ThresholdResult
 
     def run(self, *datasets: Dataset) -> ThresholdResult:
+        from calibrant.analyses.reading import by_tag
         from calibrant.analyses.threshold.result import threshold
         from calibrant.tallies.streams import tallied
         from calibrant.tallies.views import Plan
@@ -91,4 +93,4 @@ class Threshold(Analysis):
         self.require_scores(*datasets)
         as_sets = bool(self.recall) and datasets[0].question == "multiclass"
         plan = Plan(with_classes=False, sample=as_sets)
-        return threshold(tallied(datasets[0], plan), self)
+        return threshold(tallied(by_tag(datasets[0]), plan), self)

@@ -105,7 +105,7 @@ class ThresholdResult(AnalysisResult):
             cutoff = pl.col("threshold").cast(pl.String)  # a rounded one would keep other rows
             shown = self.slices.drop("largest_unit", "note")
             tables = [
-                Table(slices_title(origin.columns.by), shown.with_columns(cutoff), values=shown)
+                Table(slices_title(origin.columns), shown.with_columns(cutoff), values=shown)
             ]
         return Page(
             f"{origin.name or 'Threshold'}: {count(self.rows, 'row')}",

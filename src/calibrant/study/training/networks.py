@@ -89,7 +89,7 @@ class Filter(nn.Module):
             response = _Correlation.apply(images[:, 0], self.kernel).flatten(1)
             peak = response.max(1, keepdim=True).values
             # The floor keeps far cells from becoming denormal numbers, which are very slow.
-            mass = nn.functional.threshold_(response - peak.detach(), -40, -40).exp()
+            mass = nn.functional.threshold(response - peak.detach(), -40, -40).exp()
             total, sums = (mass @ self.moments).split([1, 3], 1)
             offset, square = (sums / total).split([2, 1], 1)
             spread = (square - offset.square().sum(1, keepdim=True)).clamp(min=1e-2).sqrt()

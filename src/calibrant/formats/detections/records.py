@@ -1,10 +1,13 @@
-"""COCO results and annotations, checked so that each fault is named with its place."""
+"""Results and annotations as COCO has them, checked so that each fault is named with its place."""
 
-import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from calibrant.errors import InputError, listing, shorten
 from calibrant.formats.locations import one_file
@@ -21,17 +24,31 @@ class Records:
     source: str
     unit: str
     items: list[Record]
+    lines: Callable[[int], str] | None = None
+    """Names an item's file and line, if they are from YOLO's text files."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.items, list) or not all(isinstance(i, dict) for i in self.items):
+        if not isinstance(self.items, list) or not set(map(type, self.items)) <= {dict}:
             raise InputError(f"{self.source} must hold a list of {self.unit}s, as COCO does.")
 
+    @property
+    def are_yolo(self) -> bool:
+        """If so, boxes are shares of their image's width and height, and not pixels."""
+        return self.lines is not None
+
+    def place(self, row: int) -> str:
+        return self.lines(row) if self.lines else f"{self.source}, {self.unit} {row + 1:,}"
+
     def refuse(self, row: int, fault: str) -> InputError:
-        return InputError(f"{self.source}, {self.unit} {row + 1:,}: {fault}.")
+        return InputError(f"{self.place(row)}: {fault}.")
+
+    def have(self, key: str) -> bool:
+        """Going by the first."""
+        return bool(self.items) and key in self.items[0]
 
     def field(self, key: str) -> list[Any]:
         try:
-            return [item[key] for item in self.items]
+            return list(map(itemgetter(key), self.items))
         except KeyError:
             row = next(i for i, item in enumerate(self.items) if key not in item)
             raise self.refuse(row, f'it has no "{key}"') from None
@@ -44,8 +61,10 @@ class Records:
                 return None
             return array if (np.abs(array) < 1e100).all() else None
 
-        values = self.field(key)
-        if (array := finite(values, (len(values), *shape))) is not None:
+        flat = values = self.field(key)
+        if shape and set(map(type, values)) == {list} and len(set(map(len, values))) == 1:
+            flat = list(chain.from_iterable(values))  # NumPy reads that three times as fast
+        if (array := finite(flat, (len(values), *shape))) is not None:
             return array
         row = next((i for i, value in enumerate(values) if finite(value, shape) is None), 0)
         expected = f"{np.prod(shape)} finite numbers" if shape else "a finite number"
@@ -60,42 +79,56 @@ class Records:
             )
         return values
 
+    @staticmethod
+    def among(values: list[Any], known: dict[Any, int]) -> Array:
+        """The place that `known` gives each item's value, or −1."""
+        return np.fromiter(map(known.get, values, repeat(-1), strict=False), np.intp, len(values))
+
     def places(self, key: str, known: Records) -> Array:
         """Each item's position among the images or categories that its id refers to."""
-        place = {value: i for i, value in enumerate(known.ids("id"))}
-        values = self.ids(key)
-        found = np.array([place.get(value, -1) for value in values], dtype=np.intp)
-        if len(rows := np.flatnonzero(found < 0)):
-            unknown = listing(dict.fromkeys(repr(values[row]) for row in rows), 8)
+        found = self.among(self.ids(key), known.numbered("id"))
+        self.require_known(key, found < 0, known)
+        return found
+
+    def numbered(self, key: str) -> dict[Any, int]:
+        return {value: place for place, value in enumerate(self.ids(key))}
+
+    def require_known(self, key: str, unknown: Array, known: Records) -> None:
+        if len(rows := np.flatnonzero(unknown)):
+            values = listing(dict.fromkeys(repr(self.items[row][key]) for row in rows), 8)
             raise self.refuse(
                 int(rows[0]),
-                f"{known.source} has no {key} {unknown} ({len(rows):,} such {self.unit}s)",
+                f"{known.source} has no {key} {values} ({len(rows):,} such {self.unit}s)",
             )
-        return found
+
+
+class Truth(NamedTuple):
+    images: Records
+    categories: Records
+    annotations: Records
+
+    @property
+    def is_lvis(self) -> bool:
+        """Whether only some classes were looked for in each image."""
+        return self.images.have("neg_category_ids")
 
 
 def _read_json(source: Source) -> Any:
     with source.reading():
-        return json.loads(source.text())
+        return from_json(source.text())
 
 
-def read_results(source: Source) -> Records:
-    results = Records(source.name, "result", _read_json(source))
-    if not results.items:
-        raise InputError(f"{source.name} has no results.")
-    return results
+def read_results(path: str) -> Records:
+    source = one_file(path)
+    return Records(source.name, "result", _read_json(source))
 
 
-def read_truth(path: str) -> tuple[Records, Records, Records]:
-    """The images, the categories and the annotations."""
+def read_truth(path: str) -> Truth:
     document = _read_json(one_file(path))
     units = {"images": "image", "categories": "category", "annotations": "annotation"}
     if not isinstance(document, dict) or not units.keys() <= document.keys():
         raise InputError(f"{path} is not a COCO annotations file, which has {listing(units)}.")
-    images, categories, annotations = (
-        Records(path, unit, document[key]) for key, unit in units.items()
-    )
-    return images, categories, annotations
+    return Truth(*(Records(path, unit, document[key]) for key, unit in units.items()))
 
 
 def keypoint_count(results: Records) -> int:

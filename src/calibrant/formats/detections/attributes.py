@@ -1,4 +1,4 @@
-"""What a COCO result says of itself: its class, its keypoints, and its box's size and place."""
+"""What a result says of itself: its class, its keypoints, and its box's size and place."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ import polars as pl
 
 from calibrant.calibrators import Calibrator
 from calibrant.data.attributes import Attribute
-from calibrant.formats.coco_files import Records, keypoint_count
+from calibrant.errors import InputError, listing
+from calibrant.formats.detections.records import Records, keypoint_count
+from calibrant.formats.detections.shapes import boxes_of
 from calibrant.numerics.arrays import Array
 
 ATTRIBUTES = ("class", "keypoint", "size", "area", "width", "height", "x", "y")
@@ -15,23 +17,13 @@ ATTRIBUTES = ("class", "keypoint", "size", "area", "width", "height", "x", "y")
 UNSEEN = "(not in the annotations)"
 
 
-def boxes_of(results: Records, points: Array | None) -> Array:
-    """A pose's box is the one around its keypoints."""
-    if points is not None:
-        return np.hstack([points[:, :, :2].min(1), np.ptp(points[:, :, :2], axis=1)])
-    box = results.numbers("bbox", 4)
-    if len(negative := np.flatnonzero((box[:, 2:] < 0).any(1))):
-        fault = '"bbox" is x, y, width, height, and no size is negative'
-        raise results.refuse(int(negative[0]), fault)
-    return box
-
-
-def measures(box: Array) -> dict[str, Any]:
-    """In pixels, since results do not give their images' sizes. The place is the box's centre."""
+def measures(box: Array, *, in_pixels: bool) -> dict[str, Any]:
+    """In the results' own units, since they give no image's size. The place is the box's centre."""
     left, top, width, height = box.T
-    sizes = pl.Series(["small", "medium", "large"])
-    return {
-        "size": sizes.gather(np.digitize(width * height, [32**2, 96**2])),
+    sizes = pl.Series(["small", "medium", "large"]).gather(
+        np.digitize(width * height, [32**2, 96**2])
+    )
+    return ({"size": sizes} if in_pixels else {}) | {
         "area": width * height,
         "width": width,
         "height": height,
@@ -40,11 +32,22 @@ def measures(box: Array) -> dict[str, Any]:
     }
 
 
-def legend_of(categories: Records, keypoints: int) -> list[dict[str, Any]]:
+def legend_of(
+    results: Records, categories: Records, places: Array, keypoints: int
+) -> list[dict[str, Any]]:
+    """Each class's name, with the `id` that the results give it, which a calibrator will be given.
+
+    A class that they never name has no such id, since nothing says what it would be.
+    """
+    used, first = np.unique(places, return_index=True)
+    ids = {
+        int(place): results.items[row]["category_id"]
+        for place, row in zip(used, first, strict=True)
+    }
     return [
-        {"id": c["id"], "name": str(c.get("name", c["id"]))}
+        {"id": ids.get(place), "name": str(c.get("name", c["id"])), "yolo": results.are_yolo}
         | ({"keypoints": _keypoint_names(c, keypoints)} if keypoints else {})
-        for c in categories.items
+        for place, c in enumerate(categories.items)
     ]
 
 
@@ -61,6 +64,12 @@ def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:
 def inputs_for(calibrator: Calibrator, results: Records, width: int) -> dict[str, Any]:
     """What the calibrator reads, for each of `width` scores of each result."""
     needed, found = set(calibrator.inputs_), dict[str, Any]()
+    if any(own.get("yolo", False) != results.are_yolo for own in calibrator.categories_):
+        kinds = ["COCO results", "YOLO's text files"][:: 1 if results.are_yolo else -1]
+        raise InputError(
+            f"This calibrator reads the {listing(calibrator.inputs_)} of {kinds[0]}, and "
+            f"{kinds[1]} give those in another way. Fit it on results of this kind."
+        )
     if needed & {"class", "keypoint"}:
         known = {category["id"]: category for category in calibrator.categories_}
         own = [known.get(number, {"name": UNSEEN}) for number in results.ids("category_id")]
@@ -73,6 +82,6 @@ def inputs_for(calibrator: Calibrator, results: Records, width: int) -> dict[str
     if needed - {"class", "keypoint"}:
         are_poses = any("keypoints" in category for category in calibrator.categories_)
         points = results.numbers("keypoints", keypoint_count(results), 3) if are_poses else None
-        own_box = measures(boxes_of(results, points))
+        own_box = measures(boxes_of(results, points), in_pixels=not results.are_yolo)
         found |= {name: np.repeat(np.asarray(values), width) for name, values in own_box.items()}
     return {name: Attribute.of(name, found[name]) for name in needed}

@@ -1,0 +1,77 @@
+"""Arrays of three or more axes, such as segmentation maps: items, then positions and classes."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from calibrant import limits
+from calibrant.data import checks
+from calibrant.data.classes import column_names
+from calibrant.errors import InputError, listing
+
+Shape = tuple[int, ...]
+Part = tuple[Any, ...]
+
+
+def without_ones(shape: Shape) -> Shape:
+    """A channel axis of length 1 says nothing."""
+    return (*shape[:1], *(length for length in shape[1:] if length != 1))
+
+
+def _only(axes: list[int], shape: Shape) -> int:
+    if len(axes) > 1:
+        raise InputError(
+            f"The scores have the shape {shape}, and any of the axes {listing(axes)} could be the "
+            "classes'. Move that axis last, and flatten to (items, positions, classes), with a "
+            "number of positions unlike that of the classes."
+        )
+    return axes[0]
+
+
+def are_masks(scores: Any, labels: Any) -> bool:
+    """Whether two matrices are plainly a label for each score, and not each row's one class."""
+    shape = tuple(getattr(scores, "shape", ()))
+    if len(shape) != 2 or shape[1] < 2 or tuple(getattr(labels, "shape", ())) != shape:
+        return False
+    if column_names(scores) or column_names(labels) or not shape[0]:
+        return False
+    step = 1 + math.prod(shape) // 1_000_000
+    some = np.asarray(checks.plain_array(labels[::step]))
+    are_whole = some.dtype.kind in "biuf" and bool((some == some.astype(float).round()).all())
+    return are_whole and bool(((some == 1).sum(1) == 1).mean() < 0.5)
+
+
+def class_axis(scores: Shape, labels: Shape) -> int | None:
+    """The axis that the labels lack. None if each score has a label of its own."""
+    wanted = without_ones(labels)
+    if without_ones(scores) == wanted:
+        return None
+    rest = {k: without_ones(scores[:k] + scores[k + 1 :]) for k in range(1, len(scores))}
+    if not (axes := [axis for axis, shape in rest.items() if shape == wanted]):
+        raise InputError(
+            f"The scores have the shape {scores}, and the labels {labels}. The labels need the "
+            "scores' shape, less any axis of classes."
+        )
+    return _only(axes, scores)
+
+
+def axis_of_length(shape: Shape, classes: int) -> int:
+    if not (axes := [axis for axis in range(1, len(shape)) if shape[axis] == classes]):
+        raise InputError(
+            f"This calibrator is for {classes} classes, but the scores have the shape {shape}."
+        )
+    return _only(axes, shape)
+
+
+def parts(shape: Shape, *, has_classes: bool) -> Iterator[Part]:
+    """Indices that cover an array in order, a block at a time. Any classes are on its last axis."""
+    positions, width = (shape[:-1], shape[-1]) if has_classes else (shape, 1)
+    most = limits.block_rows(width)
+    axis = next(k for k in range(len(positions)) if math.prod(positions[k + 1 :]) <= most)
+    pieces = math.ceil(positions[axis] / (most // math.prod(positions[axis + 1 :])))
+    step = math.ceil(positions[axis] / pieces)
+    for outer in np.ndindex(positions[:axis]):
+        for start in range(0, positions[axis], step):
+            yield *(slice(k, k + 1) for k in outer), slice(start, start + step)
