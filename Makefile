@@ -37,6 +37,7 @@ bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/segments.py speed
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/large.py
+	PEERS=$(PEERS)/python $(BIN)/python benchmarks/vision.py
 	$(BIN)/python benchmarks/batch.py
 	$(BIN)/python benchmarks/training.py --steps 400
 	$(BIN)/python benchmarks/pipeline.py quick overhead

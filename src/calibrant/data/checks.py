@@ -180,8 +180,11 @@ def sum_slack(classes: int) -> float:
 
 
 def _sums_to_one(matrix: Array, role: str, where: Locator) -> None:
+    slack = sum_slack(matrix.shape[1])
+    if np.abs(np.einsum("ij->i", matrix) - 1).max() < slack / 2:  # rough, and four times as fast
+        return
     total = matrix.sum(axis=1, dtype=np.float64)
-    if (bad := np.abs(total - 1) > sum_slack(matrix.shape[1])).any():
+    if (bad := np.abs(total - 1) > slack).any():
         rule = "the classes' probabilities add up to 1"
         where.refuse(role, total, bad, rule, advise.wrong_sum(total, where))
 

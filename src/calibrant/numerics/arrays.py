@@ -84,6 +84,8 @@ def as_logit(score: Array, scale: Scale) -> Array:
 
 def at_label(matrix: Array, labels: Array) -> Array:
     """Each row's entry for its class, or its mean entry under a row of soft labels."""
+    if labels.ndim == 1 and matrix.flags.c_contiguous:
+        return matrix.ravel().take(np.arange(0, matrix.size, matrix.shape[1]) + labels)
     if labels.ndim == 1:
         return matrix[np.arange(len(labels)), labels]
     return (np.where(labels > 0, matrix, 0.0) * labels).sum(axis=1)

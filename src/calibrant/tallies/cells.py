@@ -74,6 +74,8 @@ def _bits(number: float) -> int:
 def number(keys: Array) -> tuple[Array, Array]:
     """For each key, its place among the distinct ones, and those in order."""
     low, high = int(keys.min()), int(keys.max())
+    if low == high:  # as when a block is part of one image
+        return np.zeros(len(keys), np.intp), keys[:1]
     if high - low < 8 * len(keys) + 1_000 and keys.dtype != np.uint64:
         offset, seen = keys - low if low else keys, np.zeros(high - low + 1, dtype=bool)
         seen[offset] = True

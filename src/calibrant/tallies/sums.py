@@ -10,6 +10,7 @@ from calibrant import limits
 from calibrant.data.columns import Question
 from calibrant.data.predictions import Predictions, View
 from calibrant.numerics.arrays import Array, logit, ratio, sigmoid, weighted
+from calibrant.numerics.ranking import run_starts
 from calibrant.tallies.cells import Grid, number, spans
 
 MOST_CELLS, FEWEST_CELLS = 1 << 15, 24
@@ -235,6 +236,7 @@ class Sums:
 
 def _has_over(count: int, values: Array) -> bool:
     """So many distinct values. If they are many more, the first few show it."""
+    values = values[run_starts(values)]
     return any(len(np.unique(some)) > count for some in (values[: 8 * count], values))
 
 
@@ -258,7 +260,8 @@ def _series(axes: dict[str, Array], buckets: int) -> tuple[Array, dict[str, Arra
             places, values[name] = axes[name], np.arange(axes[name].max() + 1)
         else:
             places, values[name] = number(axes[name])
-        key += places * size
+        if len(values[name]) > 1:
+            key += places * size
         size *= len(values[name])
     series, rest = number(key)
     for name, listed in values.items():

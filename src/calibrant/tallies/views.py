@@ -18,6 +18,7 @@ from calibrant.tallies.sums import Cells, Guide, Room, Rows, Sums
 USUAL_BINS = (15, 20)
 ENTRIES, SIDE_ENTRIES = 1 << 20, 1 << 18
 SIDE_BUCKETS, SIDE_CELLS = 512, 128
+LARGE_GROUP, THINNING = 1 << 16, 16
 FEW_BUCKETS = 256  # enough for folds and blocks, and they leave room for finer cells
 
 
@@ -79,22 +80,62 @@ def sums_of(
 
     known = Classes(*map(block.column, ("scores", "label", "predicted")))
     room, below = Room(SIDE_ENTRIES, min(plan.buckets, SIDE_BUCKETS), SIDE_CELLS), None
+    views = list(_losses(rows, known, block.scale))
+    rows, known = _thinned(rows, known)
     if block.scale != "raw" and known.scores.shape[1] > 2:
-        totals = count if weight is None else weighted(weight, count)
-        below = gather(
-            Predictions(block.column("score"), rows.outcome, block.scale, weight=totals), known
-        )
-    for name, scale, score, of in _of_all_classes(rows, known, block.scale, below):
+        totals = rows.cases if rows.weight is None else weighted(rows.weight, rows.cases)
+        below = gather(Predictions(rows.outcome, rows.outcome, block.scale, weight=totals), known)
+    for name, scale, score, of in (*views, *_of_all_classes(rows, known, below)):
         if len(score):
             own = room._replace(is_ranked=scale != "raw")  # the raw ones are losses
             add(name, cells_of(name, score, Grid(scale)), of, own)
     return found, below.claimed.sum(0) if below else None
 
 
-def _of_all_classes(
-    rows: Rows, known: Classes, scale: Scale, below: Gathered | None
-) -> Iterator[tuple[str, Scale, Array, Rows]]:
-    """The views that the top class's score does not give: each one's name, scores and rows."""
+type View = tuple[str, Scale, Array, Rows]
+"""Its name, and its scores and rows."""
+
+
+def _is_one_large_group(rows: Rows) -> bool:
+    """Of like rows, as an image's pixels are. Its sums then say nearly all that its rows could."""
+    if rows.group is None or rows.weight is not None or rows.cases is not None:
+        return False
+    return len(rows.group) >= LARGE_GROUP and bool((rows.group == rows.group[0]).all())
+
+
+def _losses(rows: Rows, known: Classes, scale: Scale) -> Iterator[View]:
+    plain = rows._replace(outcome=np.zeros(len(rows.outcome)))
+    for name, losses in (
+        {"brier": squared_errors, "log_loss": log_losses}.items() if scale != "raw" else ()
+    ):
+        values = losses(known.labels, known.scores, scale)
+        if not _is_one_large_group(rows):
+            yield name, "raw", values, plain
+            continue
+        # The greatest stay apart, since they bound the interval and may be infinite.
+        is_apart = values == values.max()
+        kinds = [part for part in (values[~is_apart], values[is_apart]) if len(part)]
+        cases = np.array([len(part) for part in kinds], np.float64)
+        summed = _taken(plain, np.arange(len(kinds)), None)._replace(cases=cases)
+        yield name, "raw", np.array([part.mean() for part in kinds]), summed
+
+
+def _thinned(rows: Rows, known: Classes) -> tuple[Rows, Classes]:
+    """One in every few rows of a large group, each of which counts for those left out."""
+    if not _is_one_large_group(rows):
+        return rows, known
+    size = len(rows.outcome)
+    places = np.arange(0, size, THINNING)
+    places = np.minimum(
+        places + np.random.default_rng(size).integers(THINNING, size=len(places)), size - 1
+    )
+    cases = np.diff(np.arange(0, size, THINNING), append=size).astype(np.float64)
+    some = Classes(known.scores[places], known.labels[places], known.predicted[places])
+    return _taken(rows, places, None)._replace(cases=cases), some
+
+
+def _of_all_classes(rows: Rows, known: Classes, below: Gathered | None) -> Iterator[View]:
+    """What shows a fault below the top class."""
     plain = rows._replace(outcome=np.zeros(len(rows.outcome)))
     if known.labels.ndim == 1:
         labels = plain._replace(key=known.labels)
@@ -103,9 +144,6 @@ def _of_all_classes(
         labels = _taken(plain, row, kind)
         labels = labels._replace(cases=weighted(known.labels[row, kind], labels.cases))
     yield "labels", "probability", labels.outcome, labels
-    if scale != "raw":
-        yield "brier", "raw", squared_errors(known.labels, known.scores, scale), plain
-        yield "log_loss", "raw", log_losses(known.labels, known.scores, scale), plain
     if below:
         for place, most in enumerate(SMALL):
             chance, happened = below.small[:, place].T.clip(0, 1)
@@ -114,7 +152,7 @@ def _of_all_classes(
         yield "large", "probability", below.chance.astype(float), large
 
 
-def _taken(rows: Rows, places: Array, key: Array) -> Rows:
+def _taken(rows: Rows, places: Array, key: Array | None) -> Rows:
     weight, cases, group = (
         part(values, places) for values in (rows.weight, rows.cases, rows.group)
     )

@@ -1,7 +1,8 @@
 """The audit of scores: figures, intervals, a verdict, and what to do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import polars as pl
@@ -225,8 +226,18 @@ def _questions(
 
 
 def audit(dataset: Dataset, options: Audit) -> AuditResult:
+    check_bins(options.bins, options.binning)
+    if dataset.average_precision is None:
+        return _audit(dataset, options)
+    with ThreadPoolExecutor(1) as pool:  # AP takes nearly as long as all the rest
+        given = dataset, dataset.predictions, options.bins, dataset.origin.calibrator
+        own, found = pool.submit(detectors.figures, *given), _audit(dataset, options)
+    intervals = found.intervals | detectors.intervals(dataset, found.intervals)
+    return replace(found, metrics=found.metrics | own.result(), intervals=intervals)
+
+
+def _audit(dataset: Dataset, options: Audit) -> AuditResult:
     bins, binning, tolerance = options.bins, options.binning, options.tolerance
-    check_bins(bins, binning)
     predictions = dataset.predictions
     ranked, rows = rank(predictions)
     raw, share = ranked.scale == "raw", options.share(dataset)
@@ -247,7 +258,6 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
     segments, searched, of_search = _segments(dataset, options)
 
     figures = measure(predictions, bins, binning, ranked=ranked, intervals=True)
-    of_detector = detectors.figures(dataset, predictions, bins, dataset.origin.calibrator)
     informative = is_informative(ranked, options.seed)
     verdict = found and found.verdict
     auroc = figures.metrics["auroc"], figures.intervals["auroc"]
@@ -275,8 +285,8 @@ def audit(dataset: Dataset, options: Audit) -> AuditResult:
         informative=informative,
         finding=wording.finding(found, dataset),
         next_step=step,
-        metrics=figures.metrics | of_detector,
-        intervals=figures.intervals | detectors.intervals(dataset, figures.intervals),
+        metrics=figures.metrics,
+        intervals=figures.intervals,
         basis=found.basis if found else {},
         bins=figures.bins,
         slices=slices,

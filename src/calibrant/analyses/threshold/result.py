@@ -104,9 +104,7 @@ class ThresholdResult(AnalysisResult):
             lead = [self.by_slice["finding"], f"With one cutoff for all rows: {self.finding}"]
             cutoff = pl.col("threshold").cast(pl.String)  # a rounded one would keep other rows
             shown = self.slices.drop("largest_unit", "note")
-            tables = [
-                Table(slices_title(origin.columns), shown.with_columns(cutoff), values=shown)
-            ]
+            tables = [Table(slices_title(origin.columns), shown.with_columns(cutoff), values=shown)]
         return Page(
             f"{origin.name or 'Threshold'}: {count(self.rows, 'row')}",
             [*lead, *self.dataset.cautions],

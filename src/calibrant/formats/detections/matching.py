@@ -27,9 +27,10 @@ class Matches(NamedTuple):
 def _among_the_top(score: Array, keys: Array, most: int) -> Array:
     """Of the detections that share a key. Ties go to the earlier."""
     kept = np.ones(len(score), bool)
-    _, codes, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    crowded = np.flatnonzero(sizes[codes] > most)
-    if len(crowded):
+    ordered = np.sort(keys)
+    if len(
+        crowded := np.flatnonzero(np.isin(keys, ordered[most:][ordered[most:] == ordered[:-most]]))
+    ):
         ranked, place = (
             crowded[np.lexsort((-score[crowded], keys[crowded]))],
             np.arange(len(crowded)),
@@ -108,11 +109,16 @@ class Matcher:
         self, rows: Array, score: Array, thresholds: list[float] | None
     ) -> hotcoco.COCOeval:
         found, kind = self.found, "bbox"
-        given: Any = np.column_stack([found.image, found.box, score, found.category])[rows]
+        given: Any = np.column_stack(
+            [v[rows] for v in (found.image, found.box, score, found.category)]
+        )
         if found.keypoints is not None or found.masks is not None:
             given = self._records(found, rows, score=score)
             kind = "segm" if found.masks is not None else "keypoints"
-        results = hotcoco.LVISResults(self._annotations, given, None)  # which caps nothing
+        if self.files.is_lvis:  # or they would be capped again, at 300
+            results: Any = hotcoco.LVISResults(self._annotations, given, None)
+        else:
+            results = self._annotations.load_res(given)
         evaluation = hotcoco.COCOeval(self._annotations, results, kind, self.files.is_lvis)
         params = evaluation.params
         params.iou_thrs = thresholds or params.iou_thrs

@@ -1,5 +1,6 @@
 """Results and annotations as COCO has them, checked so that each fault is named with its place."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -114,8 +115,14 @@ class Truth(NamedTuple):
 
 
 def _read_json(source: Source) -> Any:
-    with source.reading():
-        return from_json(source.text())
+    was_collecting = gc.isenabled()
+    gc.disable()  # or it would visit a million new objects again and again
+    try:
+        with source.reading():
+            return from_json(source.text())
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def read_results(path: str) -> Records:
