@@ -13,20 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 from peers import class_scores, scores
-from scenes import write_scenes
 from timing import best_time, command, heading, row
 
 import calibrant
-
-COCO_EVALUATION = """
-import sys
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-truth = COCO(sys.argv[2])
-evaluation = COCOeval(truth, truth.loadRes(sys.argv[1]), "bbox")
-evaluation.evaluate()
-evaluation.accumulate()
-"""
 
 
 def cost(work: Callable[[], Any]) -> np.ndarray:
@@ -92,15 +81,6 @@ def commands(folder: Path) -> None:
             show("`calibrate`, the same", "calibrate", path, *columns)
             show("`threshold`, the same", "threshold", path, *columns, "--precision", 0.8)
             show("`compare`, the same", "compare", path, path, *columns)
-    results, truth = write_scenes(folder, 5_000, 100, 80)
-    show("`audit`, 500,000 COCO boxes on 5,000 images", "audit", results, "--truth", truth)
-    show(
-        "pycocotools' evaluation of those",
-        COCO_EVALUATION,
-        results,
-        truth,
-        program=[sys.executable, "-c"],
-    )
 
 
 if __name__ == "__main__":

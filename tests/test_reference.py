@@ -115,6 +115,8 @@ def test_crowdpose_matches_give_the_published_average_precision(reference):
             precision[recall >= level].max(initial=0) for level in np.linspace(0, 1, 101)
         ]
     assert np.mean(precisions) == approx(0.78772, abs=1e-5)
+    found = calibrant.audit(read(reference / "crowdpose_results.json", **columns))
+    assert found.metrics["ap"] == approx(0.78772, abs=1e-5)
 
 
 SMS = {

@@ -153,12 +153,12 @@ def _partners(found: _Sheet, truth: _Sheet) -> tuple[Array, Array]:
 
 
 def read(source: Source, columns: Columns) -> Dataset:
-    columns.allow_only(OPTIONS, "DeepLabCut's tables")
     if not columns.truth or columns.within is None:
         raise InputError(
             f"{source.name} is DeepLabCut's. Give the labelled frames with --truth, and with "
             "--within, the error in pixels under which a point is right."
         )
+    columns.allow_only(OPTIONS, "DeepLabCut's tables")
     found, truth = _read_sheet(source), _read_sheet(one_file(columns.truth))
     if not (parts := [part for part in found.parts if part in truth.parts]):
         raise InputError(

@@ -26,7 +26,7 @@ EARLIER_TRAINERS = ("f78774ec807f7e9e5dc7d42f881beda930418a02c1b5c061290463f6cf2
 """Its versions in later keys."""
 EARLIER_TORCH = "2.13.0"
 """The version of torch that those were released with."""
-TRAINS_AS_THE_FIRST = "18dce3c4455f24a0b1845691d39885df852a43ca902a0958d504a1f79c042171"
+TRAINS_AS_THE_FIRST = "ce14a8fbfe89f399ef684d74e30abc83c049bccf70e3923205bcc0ed8b270560"
 """The `trainer_version` that is known to give the same weights as all those."""
 ITEMS = ("inputs", "position", "visible", "label")
 NOT_IN_THE_FIRST: Any = {
