@@ -264,3 +264,23 @@ def test_two_detectors_are_paired_by_image(scenes, cli):
     alone = np.ptp(scenes[2].intervals["precision"])
     assert found["paired"] and np.ptp(found["intervals"]["precision"]) < alone / 3
     assert found["differences"]["ap"] < 0
+
+
+def test_a_calibrator_of_classes_refuses_other_numbers_for_them(scenes, cli):
+    results = [own | {"score": own["score"] ** own["category_id"] ** 2} for own in scenes[0]]
+    cli(
+        "calibrate",
+        save("ours.json", results),
+        "--truth",
+        "truth.json",
+        "--by",
+        "class",
+        "--out",
+        "cal.json",
+    )
+    save("off.json", [own | {"category_id": own["category_id"] - 1} for own in results])
+    assert "from 0" in cli("apply", "cal.json", "off.json", "--out", "new.json").err
+    save("more.json", [*results, results[0] | {"category_id": 9}])
+    assert "never saw" in cli("apply", "cal.json", "more.json", "--out", "new.json").out
+    found = audit(save("some.json", results[:120]), "truth.json")
+    assert "30 of the 40 annotated images have no result" in found.notes[0]

@@ -106,3 +106,31 @@ def test_a_value_for_each_item():
 def test_slips_are_explained(labels, scores, message):
     with pytest.raises(InputError, match=message):
         calibrant.audit(labels, scores)
+
+
+def test_labels_are_never_replaced_and_two_models_are_paired(cli):
+    np.save("a.npy", LOGITS), np.save("b.npy", 0.9 * LOGITS), np.save("y.npy", LABELS)
+    options = ["--label", "y.npy", "--scale", "logit", "--ignore", 255]
+    cli("calibrate", "a.npy", *options, "--out", "cal.json")
+    assert "would be lost" in cli("apply", "cal.json", "a.npy", "--out", "y.npy").err
+    found = cli("compare", "a.npy", "b.npy", *options, "--json").json
+    assert found["paired"] and np.ptp(found["intervals"]["accuracy"]) < 1e-9
+
+
+def test_a_later_batch_with_as_many_tokens_as_classes():
+    scores, labels = np.moveaxis(P[:, :, 5], 1, -1), LABELS[:, 5]
+    tally = calibrant.Tally()
+    tally.update(labels, scores), tally.update(labels[:, :4], scores[:, :4])
+    assert tally.rows == 30 * 29
+    calibrator = calibrant.calibrate(labels, scores).calibrator
+    assert calibrator.predict(scores[:, :4]) == approx(calibrator.predict(scores)[:, :4])
+    with pytest.raises(InputError, match="one-hot"):
+        calibrant.Tally().update((P.max(1, keepdims=True) == P) & KEPT[:, None], P)
+
+
+def test_a_mask_of_0_and_255_and_a_masked_array():
+    chance = RNG.random((5, 6, 7))
+    with pytest.raises(InputError, match="255 is the positive class"):
+        calibrant.audit(255 * (chance > 0.5), chance)
+    with pytest.raises(InputError, match="missing"):
+        calibrant.audit(np.ma.masked_array(chance > 0.5, chance < 0.1), chance)

@@ -65,6 +65,7 @@ def test_from_a_table_to_a_calibrated_one(cli):
     files = write("found.csv", GUESS), "--truth", write("true.csv", TRUE), "--within", 5
     assert cli("calibrate", *files, "--out", "cal.json", "--json").json["inputs"] == ["keypoint"]
     assert cli("apply", "cal.json", "found.csv", "--out", "new.csv").code == 0
+    assert "would be lost" in cli("apply", "cal.json", "found.csv", "--out", "true.csv").err
     old, new = (
         [line.split(",") for line in Path(n).read_text().splitlines()]
         for n in ("found.csv", "new.csv")

@@ -90,3 +90,21 @@ def test_one_unknown_label_costs_only_its_own_score():
 def test_slips_are_explained(frame, options, message):
     with pytest.raises(InputError, match=message):
         calibrant.read(frame, **{"score": "p_*", "label": "y_*", "multilabel": True} | options)
+
+
+def test_a_submission_and_a_solution_with_the_same_columns(cli):
+    pl.DataFrame(P, TAGS).with_row_index("id").write_csv("submission.csv")
+    pl.DataFrame(Y, TAGS).with_row_index("id")[::-1].write_csv("solution.csv")
+    options = ["--score", ",".join(TAGS), "--label", ",".join(TAGS), "--multilabel", "--id", "id"]
+    found = cli("audit", "submission.csv", "--truth", "solution.csv", *options, "--json").json
+    assert found["metrics"]["ece"] == approx(metrics.ece(Y.ravel(), P.ravel()))
+
+
+def test_tags_by_their_places():
+    listed = SCORES.with_columns(tags=pl.Series([np.flatnonzero(row).tolist() for row in Y]))
+    found = calibrant.audit(calibrant.read(listed, score="p_*", label="tags", multilabel=True))
+    assert found.metrics["ece"] == approx(metrics.ece(Y.ravel(), P.ravel()))
+    assert "in the order" in repr(calibrant.audit(WIDE[:, 3:], P, multilabel=True))
+    with pytest.raises(InputError, match="is for 3 tags"):
+        calibrant.calibrate(Y, P, multilabel=True).calibrator.predict(P[:, 1:])
+    assert calibrant.compare(Y, P, CHANCE, multilabel=True).paired

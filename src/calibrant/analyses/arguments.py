@@ -22,6 +22,10 @@ from calibrant.tallies.tally import Tally
 PARTS = ("by", "search", "bands")
 
 
+class Arguments(dict[str, Any]):
+    """A call's arrays, as a source."""
+
+
 def dataset_of(y_true: Any, y_prob: Any, **options: Any) -> Dataset:
     """The dataset of a call's arguments. With a dataset, options may name columns of its source."""
     ignore = options.pop("ignore", None)
@@ -80,7 +84,7 @@ def _as_a_source(
     y_true: Any, y_prob: Any, options: dict[str, Any], read_as: dict[str, Any]
 ) -> Dataset:
     """Arrays whose rows are not yet the dataset's are read as a file's would be."""
-    classes, source, roles = options.pop("classes", None), dict[str, Any](), dict[str, Any]()
+    classes, source, roles = options.pop("classes", None), Arguments(), dict[str, Any]()
     if classes is not None and np.ndim(y_prob) == 2 and not column_names(y_prob):
         y_prob = dict(zip(map(str, classes), checks.to_numpy(y_prob, "score").T, strict=True))
     elif classes is not None:
@@ -100,7 +104,8 @@ def _as_a_source(
     for role in ("by", "search"):
         if (values := options.pop(role, None)) is not None:
             columns = columns_of(values) or {role: values}
-            source, roles[role] = source | columns, as_typed(list(columns))
+            source |= columns
+            roles[role] = as_typed(list(columns))
     return reading.read(source, column_options(Columns, roles | options | read_as))
 
 

@@ -188,10 +188,10 @@ class Calibrator(ABC):
 
     def predict_tags(self, given: Array, attributes: Attributes, where: Locator = ARRAYS) -> Array:
         """`predict`, for a matrix with a column for each tag."""
-        width = len(self.columns_) if len(self.columns_) > 1 else given.shape[-1]
+        width = self.written.tags
         if given.shape[1:] != (width,):
             raise InputError(
-                f"This calibrator needs a score for each tag, and not the shape {given.shape}."
+                f"This calibrator is for {width} tags, but the scores have the shape {given.shape}."
             )
         rows, tag = np.divmod(np.arange(given.size), width)
         for name, attribute in attributes.items():
@@ -225,7 +225,11 @@ class Calibrator(ABC):
         """Of maps of scores. None if it takes one score at a time."""
         if self.inputs_ or self.written.multilabel:
             raise InputError(f"This calibrator takes rows, and not an array of the shape {shape}.")
-        return maps.axis_of_length(shape, self.classes_) if self.classes_ else None
+        return (
+            maps.axis_of_length(shape, self.classes_, self.written.class_axis)
+            if self.classes_
+            else None
+        )
 
     @property
     def written(self) -> Written:

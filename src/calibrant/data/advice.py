@@ -51,12 +51,13 @@ def odd_label(values: Array, highest: float, where: Locator) -> str:
     odd = values[(values < 0) | (values > highest)]
     if not len(odd) or odd.min() < odd.max() or odd[0] not in (-100, 255):
         return ""
+    if highest == 1 and odd[0] == 255 and not (values == 1).any():  # as a mask's image has it
+        return f"If 255 is the positive class, pass {where.option('positive', '255')}."
     return f"If {odd[0]:g} marks a row with no label, {_leave_out(odd[0], where)}."
 
 
 def each_its_own(where: Locator) -> str:
-    flag = "--multilabel" if where.place else "multilabel=True"
-    return f"If each column is its own yes-or-no question, pass {flag}."
+    return f"If each column is its own yes-or-no question, pass {where.option('multilabel')}."
 
 
 def wrong_sum(totals: Array, where: Locator) -> str:

@@ -62,7 +62,9 @@ ARRAYS = Locator()
 
 
 def plain_array(values: Any) -> Any:
-    """A torch tensor as NumPy's. Anything else is left as it is."""
+    """A torch tensor as NumPy's, and NaN for what is masked. Anything else is left as it is."""
+    if np.ma.is_masked(values):
+        return values.astype(np.float64).filled(np.nan)
     if not hasattr(values, "detach"):
         return values
     values = values.detach().cpu()
@@ -73,8 +75,6 @@ def plain_array(values: Any) -> Any:
 def to_numpy(values: Any, role: str) -> Array:
     """A list or a NumPy, polars, pandas or torch array, with no copy where none is needed."""
     values = plain_array(values)
-    if np.ma.is_masked(values):
-        values = values.astype(np.float64).filled(np.nan)
     try:
         array = (
             np.column_stack(list(values.values())) if type(values) is dict else np.asarray(values)

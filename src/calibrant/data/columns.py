@@ -159,6 +159,8 @@ class Columns(IntervalColumns, ScoreColumns):
     """With `multilabel`, whether each tag is a slice too."""
     masks: bool = field(default=False, metadata={"names": None})
     """As `Written.masks`."""
+    class_axis: int | None = field(default=None, metadata={"names": None})
+    """As `Written.class_axis`."""
     choices: bool = field(default=False, metadata={"names": None})
     """Whether a calibrator takes its probabilities as `Written.choices`."""
 

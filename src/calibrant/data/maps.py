@@ -20,7 +20,10 @@ def without_ones(shape: Shape) -> Shape:
     return (*shape[:1], *(length for length in shape[1:] if length != 1))
 
 
-def _only(axes: list[int], shape: Shape) -> int:
+def _only(axes: list[int], shape: Shape, usual: int | None) -> int:
+    """`usual` is where the classes were in other arrays from the same model."""
+    if usual is not None and usual % len(shape) in axes:
+        return usual % len(shape)
     if len(axes) > 1:
         raise InputError(
             f"The scores have the shape {shape}, and any of the axes {listing(axes)} could be the "
@@ -43,7 +46,7 @@ def are_masks(scores: Any, labels: Any) -> bool:
     return are_whole and bool(((some == 1).sum(1) == 1).mean() < 0.5)
 
 
-def class_axis(scores: Shape, labels: Shape) -> int | None:
+def class_axis(scores: Shape, labels: Shape, usual: int | None = None) -> int | None:
     """The axis that the labels lack. None if each score has a label of its own."""
     wanted = without_ones(labels)
     if without_ones(scores) == wanted:
@@ -54,15 +57,32 @@ def class_axis(scores: Shape, labels: Shape) -> int | None:
             f"The scores have the shape {scores}, and the labels {labels}. The labels need the "
             "scores' shape, less any axis of classes."
         )
-    return _only(axes, scores)
+    return _only(axes, scores, usual)
 
 
-def axis_of_length(shape: Shape, classes: int) -> int:
+def as_usual(axis: int | None, shape: Shape) -> int | None:
+    """So that the last stays the last in an array with more axes."""
+    return -1 if axis == len(shape) - 1 else axis
+
+
+def refuse_one_hot(name: str, labels: Any) -> None:
+    """Taken one by one, the scores of classes would answer another question."""
+    first = labels[: max(1, 100_000 // labels[0].size)]
+    for axis in range(1, labels.ndim) if labels.ndim > 2 and first.dtype.kind in "biuf" else ():
+        ones = (first == 1).sum(axis)
+        if labels.shape[axis] > 1 and ones.max() == 1 and ones.mean() > 0.5:
+            raise InputError(
+                f'"{name}" is one-hot along axis {axis}. Give each position\'s class instead, as '
+                f"argmax({axis}) does, with a label to ignore where it has none."
+            )
+
+
+def axis_of_length(shape: Shape, classes: int, usual: int | None) -> int:
     if not (axes := [axis for axis in range(1, len(shape)) if shape[axis] == classes]):
         raise InputError(
             f"This calibrator is for {classes} classes, but the scores have the shape {shape}."
         )
-    return _only(axes, shape)
+    return _only(axes, shape, usual)
 
 
 def parts(shape: Shape, *, has_classes: bool) -> Iterator[Part]:

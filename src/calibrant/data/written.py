@@ -68,6 +68,10 @@ class Written:
     """Whether a row's scores are each a yes-or-no question. `read` takes them one by one."""
     masks: bool = False
     """Whether they came in arrays with a label for each score, which may so have any shape."""
+    class_axis: int | None = None
+    """Which axis of such arrays ran over the classes, if one did. The last is −1."""
+    tags: int = 0
+    """How many scores a row has, if they are `multilabel`."""
 
     def __post_init__(self) -> None:
         check_choice(self.scale, WrittenScale, "scale")

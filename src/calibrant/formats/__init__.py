@@ -91,7 +91,7 @@ def _read_table(origin: Origin) -> Dataset:
             columns = replace(columns, score=detect(source.sources[0]).score_column)
     check_options(columns)
     tables, columns, files = _open_any(source, columns)
-    origin = replace(origin, format=tables.format.name if tables.format else FRAME)
+    origin = replace(origin, format=tables.format.name if tables.format else tables.kind or FRAME)
     is_held = columns.exact or columns.has_intervals or files
     if tables.is_large and not (is_held or _has_choices(tables.first, columns)):
         return stream_of(tables, columns, replace(origin, name=tables.name))
@@ -172,6 +172,8 @@ def refuse_unused(columns: Columns, formats: Iterable[str]) -> None:
 def unknown_later(dataset: Dataset) -> list[str]:
     """Those of its slices' columns that a calibrator could not be given when it is used."""
     names = dataset.attribute_names("by")
+    if dataset.origin.format == maps.NAME:  # a calibrator is given the scores alone
+        return names
     if dataset.origin.format in (detections.NAME, poses.NAME):
         return [name for name in names if name not in ATTRIBUTES]
     return [name for name in names if name in dataset.attribute_roles["answers"]]

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from calibrant.data import roles
 from calibrant.data.advice import OWN_CHOICES
@@ -16,10 +15,10 @@ from calibrant.data.keys import hashed, joined, numbered
 from calibrant.data.left_out import LeftOut
 from calibrant.data.written import Ragged, Written, values_to_ignore
 from calibrant.errors import InputError, listing
+from calibrant.formats import tags
 from calibrant.formats.attributes import described
 from calibrant.formats.scores import ignored, refuse_percentages, score_columns
 from calibrant.formats.table import Table
-from calibrant.formats.tags import melted
 from calibrant.formats.times import periods_of
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.scales import Scale
@@ -62,7 +61,7 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
         return None, left_out
     found = own = find_columns(table, columns)
     if columns.multilabel:
-        table, found = melted(table, found, columns)
+        table, found = tags.melted(table, found, columns)
         left_out = replace(left_out, kept=table.frame.height)
     if (skipped := to_ignore(table, found, columns)).any():
         table = table.keep(~skipped)
@@ -94,10 +93,7 @@ def _interpret(table: Table, columns: Columns, *, is_block: bool) -> tuple[Datas
         rows = rows.in_block(weights, hashed(groups) if groups else None, where)
     rows = described(rows, table, found, columns.search or "", columns.bands)
     if columns.multilabel:
-        tags = table.get(TAG)
-        rows = rows.predicting(
-            tags.to_physical().to_numpy(), cast(pl.Enum, tags.dtype).categories.to_list()
-        )
+        rows = tags.noted(rows, table.get(TAG), own)
     if columns.every:
         rows = rows.with_columns(periods_of(table, found["time"][0], columns.every))
     if "id" in found:
@@ -122,6 +118,7 @@ def written_in(columns: Columns) -> Written:
         columns.choices,
         columns.multilabel,
         columns.masks,
+        columns.class_axis,
     )
 
 

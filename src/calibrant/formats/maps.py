@@ -32,6 +32,7 @@ from calibrant.formats.writing import check_replaceable
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.threads import in_order
 
+NAME = "maps"
 ITEM = "(item)"
 ARRAYS = "the arrays"
 OUTCOMES = ("label", "correct", "error")
@@ -161,17 +162,6 @@ class _Maps:
         )
 
 
-def _refuse_one_hot(name: str, labels: Array) -> None:
-    """Taken one by one, the scores of classes would answer another question."""
-    first = labels[: max(1, 100_000 // labels[0].size)]
-    for axis in range(1, labels.ndim):
-        if labels.shape[axis] > 1 and first.dtype.kind in "biuf" and (first.sum(axis) == 1).all():
-            raise InputError(
-                f'"{name}" is one-hot along axis {axis}. Give each position\'s class instead, as '
-                f"argmax({axis}) does."
-            )
-
-
 def opened(name: str, source: Callable[[str], Opener], columns: Columns) -> tuple[Tables, Columns]:
     """And the options that read them, in which each item is a group unless others are named."""
     if stray := columns.flags("truth", "id", "search", "time", "predicted_xy", *WINDOW):
@@ -187,8 +177,8 @@ def opened(name: str, source: Callable[[str], Opener], columns: Columns) -> tupl
             "--multilabel takes a row of tags for each case. Without it, each score of such an "
             "array is judged against its own label."
         )
-    if axis is None and len(shape) > 2:
-        _refuse_one_hot(outcome, labels)
+    if axis is None:
+        maps.refuse_one_hot(outcome, labels)
     positions = maps.without_ones(labels.shape)
     for own, opener in arrays.items():
         if own != score and maps.without_ones(opener().shape) not in (positions, positions[:1]):
@@ -204,10 +194,16 @@ def opened(name: str, source: Callable[[str], Opener], columns: Columns) -> tupl
     tables = Tables(
         name, None, size, [partial(iter, blocks)], None if limits.is_large(*size) else whole.table
     )
+    tables = replace(tables, kind=NAME)
     if len(shape) == 2:
         note = f"Each of the {shape[0]:,} × {shape[1]:,} scores is judged against its own label."
         tables = replace(tables, notes=[f"{note} If each column is a tag, pass --multilabel."])
-    return tables, replace(columns, group=columns.group or ITEM, masks=axis is None)
+    return tables, replace(
+        columns,
+        group=columns.group or ITEM,
+        masks=axis is None,
+        class_axis=maps.as_usual(axis, shape),
+    )
 
 
 def rescore(
@@ -223,6 +219,14 @@ def rescore(
         check_not_input(out, [source.name], "Name another file for --out, or pass --overwrite.")
     check_replaceable(out, "")
     shape, kind = scores().shape, np.result_type(scores(), np.float32)
+    if out.is_file() and out.stat().st_size:
+        there = _mapped(Source(str(out)))()
+        if (
+            there.shape != shape
+            or there.dtype.kind != "f"
+            or np.isin(there.flat[:100_000], (0, 1, 255)).all()
+        ):
+            raise InputError(f"{out} holds no such scores, and would be lost. Name another file.")
     calibrator.class_axis(shape)
     step = max(1, limits.BLOCK_VALUES // math.prod(shape[1:]))
 

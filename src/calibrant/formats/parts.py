@@ -47,6 +47,8 @@ class Tables:
     """Those that the shares read, if another process could read them too."""
     why_empty: str = ""
     """What to say if it turns out to have no rows."""
+    kind: str = ""
+    """What it is called, if it has no `format` and is not a frame."""
 
     @property
     def is_large(self) -> bool:

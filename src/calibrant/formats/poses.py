@@ -32,10 +32,14 @@ def is_table(start: bytes) -> bool:
     """Going by a file's first bytes. Without its zeros, UTF-16 reads as ASCII."""
     return bool(
         re.search(
-            rb"(?im)^\W{0,4}scorer\W.*\s+(\W{0,2}individuals\W.*\s+)?\W{0,2}bodyparts\W",
+            rb"(?im)^.{0,12}\bscorer\W.*\s+(.{0,12}individuals\W.*\s+)?.{0,12}\bbodyparts\W",
             start.replace(b"\0", b""),
         )
     )
+
+
+def _has_scores(start: bytes) -> bool:
+    return is_table(start) and SCORE.encode() in start
 
 
 def sheet_at(path: object) -> Source | None:
@@ -210,7 +214,7 @@ def rescore(
             f"{source.name} is DeepLabCut's, and this calibrator was not fitted on such a table."
         )
     if out:
-        check_output(out, "DeepLabCut's table", [".csv"], is_table)
+        check_output(out, "a table of DeepLabCut's predictions", [".csv"], _has_scores)
         if not overwrite:
             check_not_input(out, [source.name], "Name another file for --out, or pass --overwrite.")
     sheet = _read_sheet(source)

@@ -75,8 +75,8 @@ def rescore(
         return Rescored(scores.height, scores)
     if path and calibrator.format_ == detections.NAME and not score:
         refuse_unused(Columns(sheet=sheet), [detections.NAME])
-        scores = rescore_detections(calibrator, path, out, overwrite=overwrite)
-        return Rescored(scores.height, scores)
+        scores, said = rescore_detections(calibrator, path, out, overwrite=overwrite)
+        return Rescored(scores.height, scores, said)
     files = None if path is None else list_files(path)
     if files and (file := files.single):
         own = score or detect(file).score_column or "".join(calibrator.columns_[:1])

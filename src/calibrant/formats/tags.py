@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ import polars as pl
 from calibrant import limits
 from calibrant.data.classes import column_order, tags_of
 from calibrant.data.columns import INPUT, TAG, Columns
+from calibrant.data.dataset import Dataset
+from calibrant.data.written import Written
 from calibrant.errors import InputError, listing, shorten
 from calibrant.formats.base import Block, Size
 from calibrant.formats.table import Table
@@ -51,6 +54,8 @@ def _from_names(table: Table, name: str, tags: list[str]) -> Array:
     rows = np.repeat(np.arange(len(lists)), lists.list.len())
     listed = lists.filter(lists.list.len() > 0).explode().cast(pl.String).fill_null("")
     known = {tag.casefold(): place for place, tag in enumerate(tags)}
+    if not any(map(str.isdecimal, tags)):
+        known |= {str(place): place for place in range(len(tags))}
     places = np.array([known.get(word.strip().casefold(), -1) for word in listed], np.intp)
     if (places < 0).any():
         first = int(places.argmin())
@@ -63,10 +68,30 @@ def _from_names(table: Table, name: str, tags: list[str]) -> Array:
     return found.ravel()
 
 
+def _lists_tags(column: pl.Series, tags: int) -> bool:
+    """By name or by number, and not as a flag for each."""
+    if not isinstance(column.dtype, pl.List):
+        return False
+    inner = column.dtype.inner
+    if inner.is_integer():
+        return bool(np.mean(column.list.len().to_numpy() < tags) > 0.5)
+    return inner in (pl.String, pl.Categorical, pl.Null)
+
+
+def noted(rows: Dataset, tags: pl.Series, own: Found) -> Dataset:
+    """With each row's tag. `own` has the source's columns."""
+    names, cautions = cast(pl.Enum, tags.dtype).categories.to_list(), rows.cautions
+    if len(own["score"]) == 1 and len(own["label"]) > 1:
+        order = listing(own["label"], 4)
+        cautions += (f"The scores have no names, so they are taken to be in the order {order}.",)
+    written = replace(cast(Written, rows.written), tags=len(names))
+    rows = rows.predicting(tags.to_physical().to_numpy(), names)
+    return replace(rows, written=written, cautions=cautions)
+
+
 def _labels(table: Table, found: Found, tags: list[str]) -> pl.Series:
     names, scores = found["label"], found["score"]
-    inner = getattr(table.get(names[0]).dtype, "inner", None)
-    if len(names) == 1 and inner in (pl.String, pl.Categorical, pl.Null):
+    if len(names) == 1 and _lists_tags(table.get(names[0]), len(tags)):
         return pl.Series(_from_names(table, names[0], tags))
     if len(names) > 1 and len(scores) > 1:
         names = [names[place] for place in column_order(scores, names)]
@@ -85,9 +110,11 @@ def melted(table: Table, found: Found, columns: Columns) -> tuple[Table, Found]:
         raise InputError(f'With --multilabel, "{TAG}" names the tags. Rename that column.')
     scores = _side_by_side(table, found["score"], "score")
     tags = tags_of(found["score"], len(scores) // table.frame.height)
-    cells = {str(columns.score): scores, str(columns.label): _labels(table, found, tags)}
+    score, label = str(columns.score), str(columns.label)
+    label += " in the truth" if label == score else ""
+    cells = {score: scores, label: _labels(table, found, tags)}
     cells[TAG] = pl.Series(tags, dtype=pl.Enum(tags)).gather(np.arange(len(scores)) % len(tags))
-    roles = {"score": [str(columns.score)], "label": [str(columns.label)]} | others
+    roles = {"score": [score], "label": [label]} | others
 
     rows = np.repeat(np.arange(table.frame.height), len(tags))
     long = table.only(kept or {"": found["score"][0]}).keep(rows)

@@ -29,9 +29,11 @@ TALLY = "tally"
 
 class _Batch(checks.Locator):
     def option(self, name: str, value: str = "") -> str:
-        return (
-            "y_true == VALUE as the labels" if name == "positive" else super().option(name, value)
-        )
+        if name == "multilabel":
+            return "them one at a time, with its name as by="
+        if name == "positive":
+            return f"y_true == {value} as the labels"
+        return super().option(name, value)
 
 
 _BATCH = _Batch()
@@ -89,6 +91,7 @@ class Tally:
         self._meaning: dict[str, Any] = {"scale": scale, "question": question}
         self._meaning["columns"] = () if classes is None else tuple(map(str, classes))
         self._ignore = ignore
+        self._class_axis: int | None = None
         self.rows = 0
         """How many rows it has been given."""
         self._like: Dataset | None = None
@@ -126,7 +129,10 @@ class Tally:
             self._add(y_true, y_prob, **given)
 
     def _add_maps(self, labels: Array, scores: Array, given: dict[str, Any]) -> None:
-        axis = maps.class_axis(scores.shape, labels.shape)
+        axis = maps.class_axis(scores.shape, labels.shape, self._class_axis)
+        self._class_axis = maps.as_usual(axis, scores.shape)
+        if axis is None:
+            maps.refuse_one_hot("y_true", labels)
         labels = labels.reshape(maps.without_ones(labels.shape))
         scores = np.moveaxis(scores, axis, -1) if axis else scores
         scores = scores.reshape(*labels.shape, *scores.shape[-1:] if axis else ())

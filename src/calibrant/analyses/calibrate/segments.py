@@ -14,7 +14,7 @@ from calibrant.data.attributes import Attributes, taken
 from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError, listing, shorten
-from calibrant.formats import unknown_later
+from calibrant.formats import maps, unknown_later
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.binning import width_edges
 from calibrant.stats import selection
@@ -28,6 +28,8 @@ from calibrant.stats.verdict import SEGMENTS, SLICES, judge
 def check_columns(dataset: Dataset, *test: Dataset) -> None:
     """Refuse a column that will not be known when the calibrator is used."""
     if unknown := unknown_later(dataset):
+        if dataset.origin.format == maps.NAME:
+            raise InputError("A calibrator of maps reads the scores alone, so leave out --by.")
         raise InputError(
             f'A calibrator cannot go by "{shorten(unknown[0])}". It needs columns, other than '
             "the score, that are known when a prediction is made."

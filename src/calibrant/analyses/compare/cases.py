@@ -8,15 +8,18 @@ import numpy as np
 import polars as pl
 
 from calibrant import formats
+from calibrant.analyses.arguments import Arguments
 from calibrant.analyses.compare import Compare
 from calibrant.analyses.compare.pairing import have_the_same_labels, partners, refuse_other_counts
 from calibrant.data import checks
 from calibrant.data.dataset import Dataset
 from calibrant.data.keys import numbered
 from calibrant.data.left_out import no_id_in_common
+from calibrant.data.options import is_path
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
 from calibrant.files import RUN_URI
+from calibrant.formats import maps
 from calibrant.formats.stream import Stream
 from calibrant.tallies.pairs import tallied_in_pairs
 from calibrant.tallies.streams import tallied
@@ -68,19 +71,32 @@ def cases_of(one: Dataset, other: Dataset, options: Compare) -> Cases:
         a, b = a.take(ours), b.take(theirs)
     elif TALLY in (one.origin.format, other.origin.format):
         paired = have_the_same_labels(one, other)
-    elif paired := one.origin.source is None:  # arrays
+    elif paired := isinstance(one.origin.source, Arguments | None) and not one.tallied:  # arrays
         refuse_other_counts(one, other)
         checks.same_length(A=a.score, B=b.score)
     unmatched = one.predictions.cases + other.predictions.cases - a.cases - b.cases
     return Cases(one, other, a, replace(b, group=a.group) if paired else b, paired, unmatched)
 
 
+def _are_the_same_maps(one: Dataset, other: Dataset) -> bool:
+    """Whose items are their groups, and whose labels are from one file or one call."""
+    ours, theirs = one.origin, other.origin
+    if not (ours.format == theirs.format == maps.NAME and ours.columns == theirs.columns):
+        return False
+    has_one_truth = isinstance(ours.source, Arguments) or is_path(
+        "column or file", ours.columns.label
+    )
+    return has_one_truth and one.predictions.cases == other.predictions.cases
+
+
 def by_image(cases: Cases) -> tuple[Predictions, Predictions] | None:
-    """Two detectors' rows, with each group the same images in both. None if they are not that.
+    """Two detectors' or segmenters' rows, with each group the same images in both. Else None.
 
     An image in which only one found anything joins another image's group.
     """
     sides = cases.one, cases.other
+    if not cases.paired and _are_the_same_maps(*sides):
+        return cases.a, cases.b
     truths = {side.origin.columns.truth for side in sides}
     if cases.paired or len(truths) > 1 or any(side.origin.columns.group for side in sides):
         return None

@@ -61,6 +61,18 @@ def _keypoint_names(category: dict[str, object], keypoints: int) -> list[str]:
     ]
 
 
+def _refuse_shifted(results: Records, known: set[Any]) -> None:
+    """Each class would get its neighbour's map."""
+    given = set(results.ids("category_id"))
+    if any(isinstance(number, str) for number in given | known) or len(known) < 2:
+        return
+    if (shift := min(known) - min(given)) and {number + shift for number in given} == known:
+        raise InputError(
+            f"{results.source} numbers its classes from {min(given):g}, but the results that "
+            f"fitted this calibrator did so from {min(known):g}. Fit it on results numbered alike."
+        )
+
+
 def inputs_for(calibrator: Calibrator, results: Records, width: int) -> dict[str, Any]:
     """What the calibrator reads, for each of `width` scores of each result."""
     needed, found = set(calibrator.inputs_), dict[str, Any]()
@@ -72,6 +84,7 @@ def inputs_for(calibrator: Calibrator, results: Records, width: int) -> dict[str
         )
     if needed & {"class", "keypoint"}:
         known = {category["id"]: category for category in calibrator.categories_}
+        _refuse_shifted(results, known.keys() - {None})
         own = [known.get(number, {"name": UNSEEN}) for number in results.ids("category_id")]
         found["class"] = np.repeat([category["name"] for category in own], width)
         if "keypoint" in needed:

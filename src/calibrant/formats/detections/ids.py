@@ -11,6 +11,7 @@ from calibrant.formats.detections.records import Records, Truth
 from calibrant.formats.detections.shapes import Annotated, Objects, Pairs, overlapping
 from calibrant.numerics.arrays import Array
 
+NO_OFFSET = "Leave out --class-offset. If another file needs it, number the two alike."
 SAMPLE = 3_000
 FEWEST_HITS = 10
 CLEAR = 2  # how many times better another reading must fit
@@ -112,7 +113,7 @@ def check_classes(
                 raise InputError(
                     f"{fault}: of {len(given):,} confident detections that lie on an object, "
                     f"{as_read:,} name its class, and {by_offset:,} would with {offset:+g}. "
-                    f"Pass --class-offset {offset:g}."
+                    + (f"Pass --class-offset {offset:g}." if offset else NO_OFFSET)
                 )
             raise InputError(
                 f"{fault}: they count the classes in order, and its ids have gaps. "

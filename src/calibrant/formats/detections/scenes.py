@@ -57,8 +57,8 @@ def _annotated(files: Truth, kind: Match, sigmas: Array | None) -> Annotated:
     images, categories, annotations = files
     if kind == "mask" and not all(item.get("segmentation") for item in annotations.items):
         raise InputError(
-            f"The results have masks, but not every annotation in {annotations.source} does. "
-            "To judge their boxes, pass --match box."
+            f"Masks cannot be matched, since not every annotation in {annotations.source} has one. "
+            "To judge boxes, pass --match box."
         )
     box = annotations.numbers("bbox", 4)
     estimate = box[:, 2] * box[:, 3] * (1 if sigmas is None else BODY_SHARE)
@@ -114,4 +114,10 @@ def read_scenes(results: Records, score: Array, columns: Columns, kind: Match) -
     if kind == "mask":
         found = _with_masks(found, results, files.images)
     ids.check_classes(results, files.categories, found, score, truth)
+    annotated = np.unique(truth.objects.image)
+    if (unseen := len(np.setdiff1d(annotated, found.image))) > len(annotated) / 10:
+        notes.append(
+            f"{unseen:,} of the {len(annotated):,} annotated images have no result. "
+            "AP and recall count their objects as missed."
+        )
     return Scenes(found, box, truth, files, notes)

@@ -27,8 +27,8 @@ def _check_json_output(out: Path, path: str, overwrite: bool) -> None:
 
 def rescore(
     calibrator: Calibrator, path: str, out: Path | None, *, overwrite: bool
-) -> pl.DataFrame:
-    """Replace each result's score, or its keypoints' confidences, and keep all else."""
+) -> tuple[pl.DataFrame, list[str]]:
+    """Replace each result's score, or its keypoints' confidences, and keep all else. And notes."""
     if out and not Path(path).is_dir():
         _check_json_output(out, path, overwrite)
     results, [key] = read_results(path), calibrator.columns_[:1] or ["score"]
@@ -41,7 +41,8 @@ def rescore(
         scores = values = results.numbers(key)
     where = Locator(lambda row: results.place(row // width), {"score": key})
     checked = calibrator.written.checked(scores.ravel(), where)
-    fitted = calibrator.predict_checked(checked, inputs_for(calibrator, results, width))
+    inputs = inputs_for(calibrator, results, width)
+    fitted = calibrator.predict_checked(checked, inputs)
     scores[...] = fitted.reshape(scores.shape)
     changed = values.reshape(len(values), -1) if key == "keypoints" else values
     if out and results.are_yolo:
@@ -49,4 +50,4 @@ def rescore(
     elif out:
         pairs = zip(results.items, changed.tolist(), strict=True)
         write_text(out, json.dumps([item | {key: new} for item, new in pairs]))
-    return pl.DataFrame({key: changed})
+    return pl.DataFrame({key: changed}), list(calibrator.unseen(inputs).values())
