@@ -24,7 +24,7 @@ from calibrant.study.training.chance import CPU
 from calibrant.study.training.objectives import objective_of
 from calibrant.study.training.plugins import bound
 from calibrant.study.training.sources import sample, source_of
-from calibrant.study.training.trainer import train_on
+from calibrant.study.training.trainer import _can_stack, train_on
 
 OWN = """
 import random
@@ -75,6 +75,39 @@ def one_set(split): return TensorDataset(torch.arange(40.0).view(20, 2), torch.a
 def named(split): return [(np.zeros(2), "cat")] * 9
 def two_tensors(split): return torch.zeros(9, 2), torch.zeros(9)
 def classifier(outputs=3): return nn.Linear(2, outputs)
+def lazy(): return nn.LazyLinear(3)
+def nested(split): return [({"a": torch.zeros(2)}, 0)] * 9
+def careless(output, position, visible): return (output[0] - position).sum(-1) * visible
+def scaled(logits, labels): return (1 + float(np.load("scale.npy"))) * plain(logits, labels)
+def binary(logits, labels):
+    return nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float())
+
+class Augmented(Items):
+    def __init__(self, split): super().__init__("train")
+
+def one_pool(count, rng, split):
+    rows = torch.randint(20_000, (count,), generator=rng)
+    return rows[:, None].expand(-1, 2).float(), rows % 3
+
+class Projects(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 3)
+        self.projection = torch.randn(2, 2)
+    def forward(self, x): return super().forward(x @ self.projection)
+
+class Averages(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 3)
+        self.register_buffer("mean", torch.zeros(2))
+    def forward(self, x):
+        self.mean = 0.9 * self.mean + 0.1 * x.mean(0)
+        return super().forward(x)
+
+class Keeps(nn.Linear):
+    def __init__(self): super().__init__(2, 3)
+    def forward(self, x):
+        self.last = super().forward(x)
+        return self.last
 """
 POINTS = ["data.source=mine:points", "train.network=mine:Points"]
 CLASSES = [
@@ -132,6 +165,7 @@ def evaluated(*settings):
         ],
         [*POINTS, "train.location_loss=mine:anchored"],
         [*CLASSES, "variants=[focal,mine:plain,smoothed,cross-entropy]"],
+        *([*CLASSES, f"train.network=mine:{name}"] for name in ("Projects", "Averages", "Keeps")),
     ],
 )
 def test_stacked_and_lone_networks_agree(settings):
@@ -144,12 +178,19 @@ def test_stacked_and_lone_networks_agree(settings):
     [
         (POINTS, "hit", "mine:hit"),
         (POINTS, "visible", "mine:seen"),
+        ([*POINTS, "data.labelled_rate=0.5"], "visible", "mine:seen"),
         (CLASSES, "cross-entropy", "mine:plain"),
+        ([*CLASSES, "params.classes=2", "params.outputs=1"], "cross-entropy", "mine:binary"),
     ],
 )
 def test_an_own_variant_trains_as_the_built_in_one_that_it_copies(settings, built_in, own):
     ours, theirs = weights(*settings, f"variants=[{built_in},{own}]")
     torch.testing.assert_close(ours, theirs)
+
+
+def test_an_ordinary_network_is_stacked():
+    study = study_of(*POINTS)
+    assert _can_stack(study.jobs()[0], source_of(study.data), CPU)
 
 
 def test_the_ideal_of_an_own_target():
@@ -230,8 +271,17 @@ def test_keys_follow_the_params_and_the_items_that_a_network_uses():
     assert (keys(*points) == keys(*points, "params.radius=3")).tolist() == [True, False]
     before = keys(*CLASSES)
     assert (before == keys(*CLASSES, "target.smoothing=0.2")).tolist() == [True, False, True]
+    fixed = [*CLASSES, "data.train_images=50", "train.steps=1"]
+    of_fixed = keys(*fixed)
     np.save("last.npy", 1.0)
     assert not (before == keys(*CLASSES)).any()
+    assert not (of_fixed == keys(*fixed)).any()
+
+    losses = [*CLASSES, "variants=[mine:plain,mine:scaled]"]
+    np.save("scale.npy", 0.0)
+    before = keys(*losses)
+    np.save("scale.npy", 0.01)
+    assert (before == keys(*losses)).tolist() == [True, False]
 
 
 def test_params_arrive_as_they_were_meant():
@@ -247,7 +297,7 @@ def test_params_arrive_as_they_were_meant():
         (["params.radius=1"], "no callable of yours"),
         ([*POINTS, "params.flag=2"], "visibility 2.*COCO"),
         ([*POINTS, "variants=[mine:too_high]"], "a target lies in"),
-        ([*POINTS, "variants=[mine:pooled]"], re.escape("each error, (5, 4)")),
+        ([*POINTS, "variants=[mine:pooled]"], re.escape("each error, (20, 4)")),
         ([*POINTS, "variants=[smoothed]"], "does not apply, since mine:points gives positions"),
         ([*POINTS, "train.location_loss=mine:detached"], "depends on the network"),
         ([*POINTS, "train.location_loss=mine:anchored", "variants=[spread]"], "its own location"),
@@ -258,6 +308,14 @@ def test_params_arrive_as_they_were_meant():
         ([*CLASSES, "target.scale=3"], "target.scale would have no effect"),
         ([*CLASSES, "fail_if=focal.good_rate<0.5"], "no figure focal.good_rate"),
         ([*CLASSES, "data.dataset=mine:one_set"], "the same items for train and calibration"),
+        ([*CLASSES, "data.dataset=mine:Augmented"], "the same items for train and calibration"),
+        ([*CLASSES[1:], "data.source=mine:one_pool"], "some of the same items for train and test"),
+        ([*CLASSES, "data.dataset=mine:nested"], "must give tensors or arrays"),
+        ([*CLASSES, "train.network=mine:lazy"], "has lazy layers"),
+        (
+            [*POINTS, "params.absent=0.1", "train.location_loss=mine:careless"],
+            "not a number.*mine:careless",
+        ),
         ([*CLASSES, "data.dataset=mine:named"], "a class as its number"),
         ([*CLASSES, "data.dataset=mine:two_tensors"], "TensorDataset"),
         (["variants=[qualty]"], 'Did you mean "quality"'),

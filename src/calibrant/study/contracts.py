@@ -11,16 +11,16 @@ from calibrant.conf.loader import flatten
 from calibrant.conf.recipe import HEADS, LOSSES, Job, is_own
 from calibrant.conf.schema import STUDY_FIGURES, Study
 from calibrant.errors import InputError, listing, suggest
-from calibrant.study.training.batches import batches
-from calibrant.study.training.chance import CPU, OwnRandomness
-from calibrant.study.training.items import Images, Items, Labelled
+from calibrant.study.training.chance import CPU, OwnRandomness, generator
+from calibrant.study.training.items import Images, Items, Labelled, Split
 from calibrant.study.training.networks import build
 from calibrant.study.training.plugins import blaming, parameters_of
-from calibrant.study.training.sources import Finite, Source, sample, source_of
-from calibrant.study.training.stacks import InTurn
+from calibrant.study.training.sources import Drawn, Finite, Source, sample, source_of
 from calibrant.study.training.variants import variant_of
+from calibrant.study.trial import try_a_step
 
 FEW = 5
+POOL = 1_000  # two such draws from a set of 100,000 share about ten items
 OF_POINTS = (
     *("data.labelled_rate", "data.mask_unlabelled", "target.scale", "target.within"),
     *("target.noise", "train.jitter", "train.location_loss", "eval.good_within"),
@@ -49,7 +49,7 @@ def check(study: Study, gated: Sequence[str] = ()) -> None:
     for job in {job.variant: job for job in study.jobs()}.values():
         if job.callables:
             _check_network(job, items)
-            _try_a_step(job, source)
+            _check_step(job, source)
 
 
 def _few_items(study: Study, source: Source) -> Items:
@@ -61,17 +61,39 @@ def _few_items(study: Study, source: Source) -> Items:
             raise InputError(f"{name} gives its {split} items in other shapes than those of train.")
     if isinstance(source, Finite):
         _refuse_one_set(str(name), source)
+    elif name:
+        _refuse_one_pool(name, source)
     return train
+
+
+def _each_of(items: Items) -> frozenset[int]:
+    """A hash of each distinct item."""
+    rows = zip(*(values.detach().numpy() for values in items), strict=True)
+    return frozenset(hash(tuple(values.tobytes() for values in row)) for row in rows)
+
+
+def _refuse_one_pool(name: str, source: Drawn) -> None:
+    """A source may ignore its split only if it makes new items, rather than picking from a set."""
+
+    def drawn(count: int, split: Split, seed: int) -> frozenset[int]:
+        return _each_of(source.draw(count, generator("train", seed), split))
+
+    if drawn(FEW, "train", 0) != drawn(FEW, "test", 0):
+        return
+    if len(drawn(POOL, "train", 0) & drawn(POOL, "test", 1)) >= FEW:
+        raise InputError(
+            f"{name} gives some of the same items for train and test, so the figures would flatter "
+            "the networks. Give each split its own items, and draw them with rng."
+        )
 
 
 def _refuse_one_set(name: str, source: Finite) -> None:
     """A callable that ignores its split would have the networks judged on what they trained on."""
-    first: dict[tuple[int, bytes], str] = {}
+    first: dict[tuple[int, frozenset[int]], str] = {}
     for split in ("train", "calibration", "test"):
         size = source.size(split)
-        [items] = source.read(split, [[0, size // 2, size - 1]], 0)
-        content = b"".join(values.numpy().tobytes() for values in items)
-        if (other := first.setdefault((size, content), split)) != split:
+        [items] = source.read(split, [[0, size // 2, size - 1]], generator("train", 0))
+        if (other := first.setdefault((size, _each_of(items)), split)) != split:
             raise InputError(
                 f"{name} gives the same items for {other} and {split}, so the figures would "
                 "flatter the networks. Give each split its own items."
@@ -140,11 +162,9 @@ def _check_network(job: Job, items: Items) -> None:
         )
 
 
-def _try_a_step(job: Job, source: Source) -> None:
-    train = job.recipe.train.model_copy(update={"batch": FEW})
-    data = job.recipe.data.model_copy(update={"train_images": None})
-    job = job._replace(recipe=job.recipe.model_copy(update={"train": train, "data": data}))
-    batch = next(batches(job.recipe, source, job.seed, CPU, 1))
-    stack = InTurn([job], [build(train, job.seed, job.recipe.params)], False, batch)
-    with blaming(train.network), OwnRandomness(job.seed, CPU):
-        stack.backward(batch)
+def _check_step(job: Job, source: Source) -> None:
+    if not try_a_step(job, source).isfinite().all():
+        raise InputError(
+            f"The first step's loss or gradient is not a number. Look in {listing(job.callables)}. "
+            "An absent point's position is NaN, which multiplying by 0 does not remove."
+        )

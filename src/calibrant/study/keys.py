@@ -19,6 +19,7 @@ from calibrant.study.training.objectives import settings_used
 from calibrant.study.training.plugins import parameters_of
 from calibrant.study.training.sources import source_of
 from calibrant.study.training.variants import OPTIONAL
+from calibrant.study.trial import try_a_step
 
 FIRST_TRAINER = "fdb4e69065c6161d9c97a4c9a3d99c638871021f96afd5c00e1a7e5e7187e4df"
 """The trainer's version in the keys of release 0.1.0."""
@@ -26,7 +27,7 @@ EARLIER_TRAINERS = ("f78774ec807f7e9e5dc7d42f881beda930418a02c1b5c061290463f6cf2
 """Its versions in later keys."""
 EARLIER_TORCH = "2.13.0"
 """The version of torch that those were released with."""
-TRAINS_AS_THE_FIRST = "ce14a8fbfe89f399ef684d74e30abc83c049bccf70e3923205bcc0ed8b270560"
+TRAINS_AS_THE_FIRST = "860dd0c3207aaae4c209b2fc096f394e3479cbab79b12654fed6374606edff4b"
 """The `trainer_version` that is known to give the same weights as all those."""
 ITEMS = ("inputs", "position", "visible", "label")
 NOT_IN_THE_FIRST: Any = {
@@ -54,10 +55,23 @@ def _own_parts(recipe: Recipe, seed: int) -> Iterable[bytes]:
         yield from _bytes_of(build(recipe.train, seed, recipe.params).state_dict().values())
     if recipe.data.own:
         source, steps = source_of(recipe.data, recipe.params), recipe.train.steps
-        if size := source.size("train"):  # one epoch shows every item
+        size, fixed = source.size("train"), recipe.data.train_images
+        if size and fixed:
+            for part in source.sample("train", fixed, seed):
+                yield from _bytes_of(part)
+            return
+        if size:  # one epoch shows every item
             steps = min(steps, math.ceil(size / recipe.train.batch))
         for batch in islice(batches(recipe, source, seed, CPU, 1), steps):
             yield from _bytes_of(values for name, values in batch.items() if name in ITEMS)
+
+
+def _first_step(job: Job) -> bytes:
+    """It shows a change in a file that a user's loss reads. Rounding hides the CPU's own noise."""
+    if set(job.callables) <= {job.recipe.data.own}:
+        return b""
+    found = try_a_step(job, source_of(job.recipe.data, job.recipe.params))
+    return " ".join(f"{value:.4g}" for value in found.tolist()).encode()
 
 
 def _settings(job: Job) -> bytes:
@@ -86,12 +100,12 @@ def keys_of(jobs: Sequence[Job], resolved: Sequence[Job]) -> list[list[str]]:
 
     `resolved` has the jobs with the device and the precision that they will really use.
     """
-    code_for = cache(code_of)
+    code_for, step_for = cache(code_of), cache(_first_step)
     own_for = cache(lambda recipe, seed: _digest(_own_parts(recipe, seed)))
 
     def keys(asked: Job, job: Job) -> Iterator[str]:
         code, own = code_for(tuple(job.callables)), own_for(job.recipe, job.seed)
-        yield _key(code, _settings(job), own, job)
+        yield _key(code, _settings(job), own + step_for(job._replace(seed=0)), job)
         if trainer_version() != TRAINS_AS_THE_FIRST:
             return
         for then in (code, code | {"torch": EARLIER_TORCH}):

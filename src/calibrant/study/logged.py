@@ -32,9 +32,10 @@ def load_network(run: str, *, variant: str | None = None, seed: int | None = Non
         family = [member for member in family if "variant" in member.data.params]
         found = [member for member in family if asked.items() <= member.data.params.items()]
         if len(found) > 1 or (family and not found):
+            narrower = "" if len(asked) == 2 else "a variant and a seed, or "
             raise InputError(
-                f"{runs.describe(named)} has {len(found) or 'no'} such networks. Give a variant "
-                f"and a seed, or one of: {listing(map(runs.describe, found or family), 9)}."
+                f"{runs.describe(named)} has {len(found) or 'no'} such networks. Give {narrower}"
+                f"one of: {listing(map(runs.describe, found or family), 9)}."
             )
         if not found or (weights := runs.artifact(client, found[0], WEIGHTS)) is None:
             raise InputError(f"{runs.describe(found[0] if found else named)} holds no network.")

@@ -53,12 +53,14 @@ def faulty_keypoints(summary: pl.DataFrame, keypoints: pl.DataFrame) -> list[str
     return said
 
 
-def _against(board: Leaderboard, variant: str, baseline: str, figure: str) -> str:
+def _against(board: Leaderboard, variant: str, baseline: str, figure: str, seeds: int) -> str:
     contest = next(iter(board.contests), None)
     if contest is None or not {variant, baseline} <= set(contest.models):
         return f"an undefined {figure}"
     ours, theirs = (contest.means[contest.models.index(name)] for name in (variant, baseline))
     values = f"({ours:.3f} against {theirs:.3f})"
+    if seeds < FEWEST_SEEDS:
+        return f"{figure} {ours:.3f} against {theirs:.3f}"
     if contest.beats(variant, baseline):
         return f"a better {figure} {values}"
     if contest.beats(baseline, variant):
@@ -71,7 +73,7 @@ def of_losses(
 ) -> list[str]:
     """Whether each of a classifier's losses helps, before and after a calibrator."""
     means = summarise(networks, ["variant"]).mean
-    names = means["variant"].to_list()
+    names, seeds = means["variant"].to_list(), min(networks["variant"].value_counts()["count"])
     baseline = "cross-entropy" if "cross-entropy" in names else names[0]
     own = means.row(names.index(baseline), named=True)
     after = {"auto": "calibration", "temperature": "temperature scaling"}.get(
@@ -84,16 +86,13 @@ def of_losses(
     for name in (name for name in names if name != baseline):
         first, then = (
             " and ".join(
-                _against(boards[stage + figure], name, baseline, shown)
+                _against(boards[stage + figure], name, baseline, shown, seeds)
                 for figure, shown in COMPARED.items()
             )
             for stage in ("", CALIBRATED)
         )
         said.append(f"Against {baseline}, {name} gives {first}. After {after}, it gives {then}.")
-    if (
-        len(names) > 1
-        and (seeds := min(networks["variant"].value_counts()["count"])) < FEWEST_SEEDS
-    ):
+    if len(names) > 1 and seeds < FEWEST_SEEDS:
         said.append(f"Train {FEWEST_SEEDS} seeds, not {seeds}, before you name a winner.")
     return said
 

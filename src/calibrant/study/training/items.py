@@ -46,7 +46,7 @@ def checked(given: Any, name: str) -> Items:
         raise InputError(f"{name} must give a tuple of {SHAPES}. It gave {found}.")
     try:
         inputs, *truth = (torch.as_tensor(values).cpu() for values in given)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{name} must give tensors or arrays of numbers, with a class as its number from 0."
         ) from error

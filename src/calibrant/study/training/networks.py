@@ -110,6 +110,11 @@ def build(train: Train, seed: int, params: Params = NO_PARAMS) -> nn.Module:
         raise InputError(
             f"{train.network} must return a torch.nn.Module, not {type(own).__name__}."
         )
+    if any(map(nn.parameter.is_lazy, own.parameters())):
+        raise InputError(
+            f"{train.network} has lazy layers, whose weights would not follow the seed. "
+            "Give their sizes, or call the network once before you return it."
+        )
     return own
 
 

@@ -43,6 +43,8 @@ def settings_used(variant: str) -> tuple[str, ...]:
     """Which of `variants.OPTIONAL` decide its weights."""
     if variant in VARIANTS:
         return VARIANTS[variant].uses
+    if is_own(variant):
+        return ("data.labelled_rate",)
     return ("target.smoothing",) if variant == "smoothed" else ()
 
 
@@ -68,9 +70,9 @@ def _classifying(recipe: Recipe, names: Sequence[str]) -> Objective:
     runs = {name: len(list(run)) for name, run in groupby(names)}
     own = {name: _own_loss(name, recipe) for name in runs if is_own(name)}
 
-    def of_variant(name: str, logits: Tensor, label: Tensor) -> Tensor:
+    def of_variant(name: str, output: Tensor, logits: Tensor, label: Tensor) -> Tensor:
         if name in own:
-            return own[name](logits, label)
+            return own[name](output.float(), label)
         of_all = logits.log_softmax(-1)
         of_label = of_all.gather(-1, label[..., None]).squeeze(-1)
         return CLASS_LOSSES[name](of_label, of_all, recipe.target).mean(1)
@@ -78,9 +80,8 @@ def _classifying(recipe: Recipe, names: Sequence[str]) -> Objective:
     def objective(output: Tensor, batch: Batch) -> Tensor:
         logits, sizes = class_logits(output, batch["label"]), list(runs.values())
         check_labels(logits, batch["label"])
-        losses = list(
-            map(of_variant, runs, logits.split(sizes), batch["label"].split(sizes), strict=True)
-        )
+        parts = (values.split(sizes) for values in (output, logits, batch["label"]))
+        losses = list(map(of_variant, runs, *parts, strict=True))
         return torch.nn.functional.pad(torch.cat(losses)[:, None], (1, 0))
 
     return objective

@@ -23,7 +23,7 @@ class Drawn:
         self._data = data
         self._own = bound(data.source, params) if data.source else None
 
-    def _draw(self, count: int, rng: torch.Generator, split: Split) -> Items:
+    def draw(self, count: int, rng: torch.Generator, split: Split) -> Items:
         if self._own is None:
             return dots(self._data, count, rng)
         name = str(self._data.source)
@@ -47,13 +47,13 @@ class Drawn:
 
     def sample(self, split: Split, count: int, seed: int = 0) -> Iterable[Items]:
         """Up to `count` items, in parts. They are the same each time that they are read."""
-        return [self._draw(count, generator(split, seed), split)]
+        return [self.draw(count, generator(split, seed), split)]
 
     def training(self, count: int, seed: int, device: torch.device) -> Iterator[Items]:
         """`count` training items at a time, without end."""
         rng = generator("train", seed, CPU if self._own else device)
         while True:
-            yield self._draw(count, rng, "train")
+            yield self.draw(count, rng, "train")
 
 
 class Finite:
@@ -80,9 +80,10 @@ class Finite:
             self._splits[split] = dataset
         return self._splits[split]
 
-    def read(self, split: Split, rows: Iterable[list[int]], seed: int) -> Iterator[Items]:
-        """A batch for each list of rows. Augmentations draw from the seed."""
-        rng = generator(split, seed)
+    def read(
+        self, split: Split, rows: Iterable[list[int]], rng: torch.Generator
+    ) -> Iterator[Items]:
+        """A batch for each list of rows. Augmentations follow `rng`."""
         loader = iter(DataLoader(self._dataset(split), batch_sampler=rows, generator=rng))
         while True:
             with blaming(self._name), seeded_globals(int(torch.randint(2**31, (), generator=rng))):
@@ -100,7 +101,8 @@ class Finite:
         return _Parts(self, split, [part.tolist() for part in rows.values.split(PART)], seed)
 
     def training(self, count: int, seed: int, device: torch.device) -> Iterator[Items]:
-        return self.read("train", _epochs(self.size("train"), count, seed), seed)
+        rows = _epochs(self.size("train"), count, seed)
+        return self.read("train", rows, generator("train", seed))
 
 
 class _Parts:
@@ -108,7 +110,8 @@ class _Parts:
         self._source, self._which = source, (split, rows, seed)
 
     def __iter__(self) -> Iterator[Items]:
-        return self._source.read(*self._which)
+        split, rows, seed = self._which
+        return self._source.read(split, rows, generator(split, seed))
 
 
 def _epochs(size: int, count: int, seed: int) -> Iterator[list[int]]:

@@ -27,6 +27,9 @@ class Stack(Protocol):
 
     def network(self, index: int) -> nn.Module: ...
 
+    def gradient(self, index: int) -> Tensor:
+        """Of one network, as a vector."""
+
 
 def seeds_of(jobs: Sequence[Job]) -> list[int]:
     return sorted({job.seed for job in jobs})
@@ -35,6 +38,10 @@ def seeds_of(jobs: Sequence[Job]) -> list[int]:
 def _autocast(device: torch.device, bfloat16: bool) -> torch.autocast:
     # A cast that is cached would be baked into a CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=False)
+
+
+def _gradient_of(weight: Tensor) -> Tensor:
+    return torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
 
 
 class InTurn:
@@ -66,6 +73,9 @@ class InTurn:
 
     def network(self, index: int) -> nn.Module:
         return self._networks[index]
+
+    def gradient(self, index: int) -> Tensor:
+        return torch.cat([_gradient_of(p).flatten() for p in self._networks[index].parameters()])
 
 
 class _ByPatches(nn.Module):
@@ -129,3 +139,6 @@ class AtOnce:
         network = deepcopy(self._template)
         network.load_state_dict({name: t[index] for name, t in self._state.items()}, strict=False)
         return network
+
+    def gradient(self, index: int) -> Tensor:
+        return torch.cat([_gradient_of(p)[index].flatten() for p in self.parameters])

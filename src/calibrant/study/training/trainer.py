@@ -22,6 +22,7 @@ from calibrant.study.training.stacks import AtOnce, InTurn, Stack, seeds_of
 from calibrant.study.training.watch import Watch
 
 GPU_IMAGES_AHEAD = 8_192  # drawn in one go for each seed, so that drawing takes few launches
+ROUNDING = 0.05  # as a share of a tensor's norm; it allows for bfloat16
 
 
 @dataclass(frozen=True)
@@ -101,15 +102,26 @@ def _draws_random_numbers(jobs: Sequence[Job], source: Source, device: torch.dev
 
 
 def _can_stack(job: Job, source: Source, device: torch.device) -> bool:
-    """It is tried in the precision that it will train in, since vmap refuses more in bfloat16."""
+    """Whether a step of two networks comes out the same stacked as apart.
+
+    It does not if, say, `forward` branches on a tensor's value, assigns a buffer, or reads a
+    random tensor that is no buffer.
+    """
     if not job.recipe.train.is_own:
         return True
-    batch = next(batches(job.recipe, source, job.seed, device, 1))
+    jobs = [job._replace(seed=seed) for seed in (0, 1)]
+    batch = next(_steps(jobs, source, device))
+    apart = _stack_of(jobs, device, False, batch)
+    apart.backward(batch)
     try:
-        _stack_of([job, job], device, True, batch).backward(batch)
-    except RuntimeError, ValueError:  # vmap refuses, say, a branch on a tensor's value
+        stacked = _stack_of(jobs, device, True, batch)
+        stacked.backward(batch)
+        pairs = [(stacked.gradient(1), apart.gradient(1))]
+        ours, theirs = (stack.network(1).state_dict() for stack in (stacked, apart))
+    except RuntimeError, ValueError:
         return False
-    return True
+    pairs += [(ours[name].double(), values.double()) for name, values in theirs.items()]
+    return all((a - b).norm() <= ROUNDING * b.norm() for a, b in pairs)
 
 
 def _steps(jobs: Sequence[Job], source: Source, device: torch.device) -> Iterator[Batch]:

@@ -199,7 +199,7 @@ def _checked_target(name: str, own: Callable[..., Any], error: Tensor, visible: 
 def _own_variant(name: str, params: Params) -> Variant:
     target = partial(_checked_target, name, bound(name, params))
     return Variant(
-        lambda step: torch.stack(list(map(target, step.error, step.visible, strict=True))),
+        lambda step: torch.stack(list(map(target, step.error, _visible(step), strict=True))),
         Ideal(lambda e, v, t: target(e, v), lambda o, p, t: o.expected(target, p)),
     )
 

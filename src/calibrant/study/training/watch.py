@@ -49,8 +49,10 @@ class Watch:
         self._sum.zero_()
         total = self._curve[-1].sum(1)
         for i in (~(total < self._ceiling)).nonzero().flatten().tolist():
-            reason = f"its loss diverged to {total[i]:.3g} by step {step:,}. Lower train.rate."
-            self.failures.setdefault(i, reason)
+            reason = f"its loss diverged to {total[i]:.3g} by step {step:,}. Lower train.rate"
+            if total[i].isnan() and (own := self._jobs[i].callables):
+                reason += f", or look for a NaN from {' or '.join(own)}"
+            self.failures.setdefault(i, f"{reason}.")
         return covered
 
     def _probe(self, stack: Stack) -> None:
