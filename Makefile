@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest -n 2 -m 'not servers' $(ARGS)
 
 test-servers: install
-	$(BIN)/pytest -m servers $(ARGS)
+	$(BIN)/pytest -n 2 -m servers $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

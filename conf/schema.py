@@ -115,7 +115,7 @@ class Swept(Named):
 
 
 def _known_method(name: str) -> str:
-    if name not in (known := ["auto", *calibrators.METHODS]):
+    if name != "auto" and name not in (known := ["auto", *calibrators.METHODS]):
         raise ValueError(f"it must be one of {listing(known)}.{suggest(name, known)}")
     return name
 

@@ -220,6 +220,7 @@ def test_large_files_are_tallied_to_the_same_ranking(cli, files, request):
         assert tallied[0][name] == pytest.approx(exact[0][name], abs=1e-4)
 
 
+@pytest.mark.servers
 def test_dask_workers_give_the_local_result(cli, files, tmp_path):
     command = [*files(["sharp", "loud"], 2), "--fit", "split=val", "--json"]
     local = cli(*command).json
@@ -243,6 +244,7 @@ def test_a_killed_batch_resumes(cli, files, store, tmp_path):
     assert "RUNNING" not in {run.info.status for run in mlflow_runs(store)}
 
 
+@pytest.mark.servers
 def test_fields_are_columns_in_mlflows_ui_and_names_stay_text(cli, files, browser, tmp_path):
     odd = "<b>$x$ & co_1"
     outputs = ["--report", "page.html", "--table", "t.tex", "--table", "t.csv", "--plot", "p.svg"]
@@ -278,6 +280,7 @@ def test_labels_by_place_need_the_columns_in_one_order(cli):
     assert ran.code == 1 and "places among its score columns" in ran.err
 
 
+@pytest.mark.servers
 def test_a_first_run_on_a_server_of_its_own_logs_what_it_did_meanwhile(cli, shell, files, store):
     command = [*files(["sharp", "loud"], 2), "--fit", "split=val", "--json"]
     first = shell(*command, env={"PREFECT_API_URL": ""}).json

@@ -16,7 +16,7 @@ from support import ROOT, TINY, background, mlflow_runs, until
 import calibrant
 from calibrant.study import code
 
-pytestmark = pytest.mark.xdist_group("own")
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("own")]
 PAGE = (ROOT / "docs/own-study.md").read_text()
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 SMALL = ["seeds=[0]", "train.steps=60", "eval.images=400", "--json"]

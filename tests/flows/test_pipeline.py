@@ -118,6 +118,7 @@ def test_every_analysis_is_written_in_yaml_gated_and_scheduled(
     assert not list(elsewhere.iterdir()) and cli("schedule", "--remove", kind).code == 0
 
 
+@pytest.mark.servers
 def test_two_stores_share_a_name_on_one_prefect_and_one_mlflow(
     cli, preds, prefect, tmp_path, monkeypatch
 ):
@@ -144,6 +145,7 @@ def test_two_stores_share_a_name_on_one_prefect_and_one_mlflow(
     schedule("ours", "--remove", "shared")
 
 
+@pytest.mark.servers
 def test_a_relative_tracking_uri_holds_for_scheduled_runs(preds, tmp_path, prefect):
     preds(rows=200)
     Path("relative.yaml").write_text(f"file: preds.csv\n{COLUMNS}")

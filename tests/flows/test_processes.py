@@ -11,10 +11,12 @@ from uuid import UUID
 
 import httpx
 import psutil
+import pytest
 from support import TINY, alive, background, mlflow_runs, until
 
 from calibrant.runtime.dask_workers import pinning
 
+pytestmark = pytest.mark.servers
 ENDLESS = ["sweep", "quick", "train.steps=30,1000000", *TINY[1:]]
 
 

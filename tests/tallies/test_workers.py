@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
+import pytest
 from distributed import Client
 from support import alive, background, sample, until
 
 COLUMNS = ["--score", "p", "--label", "y", "--group", "user", "--by", "day", "--json"]
 
 
+@pytest.mark.servers
 def test_two_workers_of_which_one_is_killed_give_the_local_result(cli, tmp_path):
     for day in range(12):
         y, p = sample(600_000, 1.3, day)

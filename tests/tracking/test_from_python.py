@@ -78,6 +78,7 @@ def without_calibrant(tmp_path):
     return folder / "bin"
 
 
+@pytest.mark.servers
 def test_a_registered_calibrator_is_served_where_calibrant_is_not_installed(
     without_calibrant, shell, store, tmp_path
 ):

@@ -96,7 +96,7 @@ def test_mlflow_keeps_absolute_paths_only_in_the_columns_that_a_move_rewrites(cl
     ("setting", "module"),
     [("postgresql+psycopg://me:hunter2@127.0.0.1:1/db", "psycopg"), ("s3", "boto3")],
 )
-def test_a_missing_library_is_one_line_before_any_training(
+def test_a_missing_library_is_one_line_and_no_network_is_kept(
     cli, store, monkeypatch, setting, module
 ):
     monkeypatch.setitem(sys.modules, module, None)
