@@ -24,6 +24,12 @@ def statuses(store):
     return sorted(run.info.status for run in mlflow_runs(store))
 
 
+def studies(store):
+    """Without their networks' runs, each of which is logged as soon as it has trained."""
+    found = [run for run in mlflow_runs(store) if "mlflow.parentRunId" not in run.data.tags]
+    return sorted(found, key=lambda run: run.info.status)
+
+
 def test_signals_leave_nothing_behind_and_live_runs_alone(cli, store, tmp_path, prefect):
     """Two commands start together on a new store, each with a Prefect server of its own."""
     logs, own = [tmp_path / "a.log", tmp_path / "b.log"], {"PREFECT_API_URL": ""}
@@ -40,12 +46,12 @@ def test_signals_leave_nothing_behind_and_live_runs_alone(cli, store, tmp_path, 
         families = [
             psutil.Process(process.pid).children(recursive=True) for process in (first, second)
         ]
-        assert all(families) and statuses(store) == ["RUNNING"] * 2
+        assert all(families) and [run.info.status for run in studies(store)] == ["RUNNING"] * 2
 
         first.kill()
         until(lambda: not alive(families[0]), 10)
         assert cli("run", "quick", *TINY, "--json").json["reused"] == 1
-        assert statuses(store) == ["FINISHED", "FINISHED", "KILLED", "RUNNING"]
+        assert [run.info.status for run in studies(store)] == ["FINISHED", "KILLED", "RUNNING"]
 
         second.send_signal(signal.SIGINT)
         assert second.wait(5) == 130
@@ -58,8 +64,8 @@ def test_sigterm_marks_the_flow_run(store, tmp_path, prefect):
         until(lambda: "Training" in (tmp_path / "log").read_text())
         process.terminate()
         assert process.wait(5) == 143
-    [run] = mlflow_runs(store)
-    assert run.info.status == "KILLED"
+    [run] = studies(store)
+    assert run.info.status == "KILLED" and "RUNNING" not in statuses(store)
     assert prefect.read_flow_run(UUID(run.data.tags["prefect.flow_run_id"])).state.is_crashed()
 
 
