@@ -192,6 +192,11 @@ class Job(NamedTuple):
         return f"{self.variant} seed {self.seed}"
 
     @property
+    def steps_in_own_code(self) -> bool:
+        """Whether a training step calls a user's network, loss or target. Data comes before it."""
+        return bool(set(self.callables) - {self.recipe.data.own})
+
+    @property
     def callables(self) -> list[str]:
         """The user's, which its training calls."""
         return self.recipe.callables + ([self.variant] if is_own(self.variant) else [])

@@ -27,7 +27,7 @@ EARLIER_TRAINERS = ("f78774ec807f7e9e5dc7d42f881beda930418a02c1b5c061290463f6cf2
 """Its versions in later keys."""
 EARLIER_TORCH = "2.13.0"
 """The version of torch that those were released with."""
-TRAINS_AS_THE_FIRST = "860dd0c3207aaae4c209b2fc096f394e3479cbab79b12654fed6374606edff4b"
+TRAINS_AS_THE_FIRST = "6495b6a7b62d1902f85049e5a89db703b65ef1d3a5781e339b5e4f3369db1746"
 """The `trainer_version` that is known to give the same weights as all those."""
 ITEMS = ("inputs", "position", "visible", "label")
 NOT_IN_THE_FIRST: Any = {
@@ -68,7 +68,7 @@ def _own_parts(recipe: Recipe, seed: int) -> Iterable[bytes]:
 
 def _first_step(job: Job) -> bytes:
     """It shows a change in a file that a user's loss reads. Rounding hides the CPU's own noise."""
-    if set(job.callables) <= {job.recipe.data.own}:
+    if not job.steps_in_own_code:
         return b""
     found = try_a_step(job, source_of(job.recipe.data, job.recipe.params))
     return " ".join(f"{value:.4g}" for value in found.tolist()).encode()

@@ -151,7 +151,7 @@ def _train(
         return found
 
     # A graph replays kernels, not Python, so it would freeze whatever a user's code decides.
-    is_ours = all(set(job.callables) <= {job.recipe.data.own} for job in jobs)
+    is_ours = not any(job.steps_in_own_code for job in jobs)
     step_once = graphs.Replayed(update) if is_ours and graphs.can_replay(device) else update
     for step, batch in zip(range(train.steps), chain([first], steps), strict=False):
         adam.rate.fill_(learning_rate(train, step))
