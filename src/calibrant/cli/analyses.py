@@ -17,7 +17,7 @@ from calibrant.cli.run import Fresh, launch
 from calibrant.data.columns import ScoreColumns
 from calibrant.errors import InputError
 from calibrant.files import RUN_URI
-from calibrant.runtime.tuning import take_over_process
+from calibrant.runtime.tuning import keep_freed_memory, take_over_process
 
 Track = Annotated[bool, Parameter(group="Output", help="Run as a flow, and log to MLflow.")]
 Scheduler = Annotated[
@@ -123,13 +123,14 @@ def _directly(
     output: Output,
     scheduler: str | None,
 ) -> None:
+    take_over_process()  # before NumPy starts its threads
+    keep_freed_memory()
     from calibrant.analyses import gates
     from calibrant.analyses.outcome import Outcome
 
     if any(text.strip().startswith(gates.CHANGE) for text in fail_if):
         raise InputError("A gate on a change needs --baseline, with the run to compare with.")
     conditions = gates.parse(fail_if, analysis.gate_names())
-    take_over_process()
     output.check()
     analysis.check(columns)
     with progress_bar():

@@ -92,7 +92,7 @@ class Source:
 
     def _read_all(self, file: io.BufferedIOBase) -> bytes:
         blocks, size = [], 0
-        while block := file.read(1 << 24):
+        while block := file.read(1 << 28):
             blocks.append(block)
             size += len(block)
             limits.at_most(size, limits.TEXT_BYTES, f"bytes in {self.name}", USE_PARQUET)

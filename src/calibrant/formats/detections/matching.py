@@ -1,4 +1,4 @@
-"""Matching detections to the truth, and their average precision, by hotcoco."""
+"""Matching detections to the truth as COCO does, and their average precision, by hotcoco."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 lazy import hotcoco
 
 from calibrant.formats.detections.records import Truth
-from calibrant.formats.detections.shapes import Annotated, Objects, overlapping
+from calibrant.formats.detections.shapes import Annotated, Objects, Pairs, overlapping
 from calibrant.numerics.arrays import Array
 from calibrant.numerics.ranking import run_starts
 
@@ -37,6 +37,29 @@ def _among_the_top(score: Array, keys: Array, most: int) -> Array:
         )
         kept[ranked] = place - np.maximum.accumulate(place * run_starts(keys[ranked])) < most
     return kept
+
+
+def _partners(pairs: Pairs, score: Array, to_find: Array, crowd: Array) -> Array:
+    """The annotation that each detection takes, or −1, if they choose in order of score.
+
+    Each prefers an object to be found, then the greater overlap, then the later annotation. All ask
+    at once, and one that is outscored asks its next choice, which ends as taking turns would.
+    """
+    wishes = np.lexsort((-pairs.true, -pairs.overlap, ~to_find[pairs.true], pairs.found))
+    found, true = pairs.found[wishes], pairs.true[wishes]
+    turn = np.empty(len(found), np.intp)
+    turn[np.argsort(-score[found], kind="stable")] = np.arange(len(found))
+    has_next, holder = np.append(found[1:] == found[:-1], False), np.full(len(crowd), len(found))
+    asking = np.flatnonzero(run_starts(found)) if len(found) else found
+    while True:
+        np.minimum.at(holder, true[asking], turn[asking])
+        is_outscored = (holder[true[asking]] < turn[asking]) & ~crowd[true[asking]]
+        if not is_outscored.any():
+            break
+        asking = (asking + is_outscored)[~is_outscored | has_next[asking]]
+    partners = np.full(len(score), -1)
+    partners[found[asking]] = true[asking]
+    return partners
 
 
 @dataclass(frozen=True)
@@ -105,9 +128,7 @@ class Matcher:
         records = self._records(true, rows, id=rows + 1, area=area, iscrowd=crowd.astype(int))
         return hotcoco.COCO({"images": images, "categories": categories, "annotations": records})
 
-    def _evaluated(
-        self, rows: Array, score: Array, thresholds: list[float] | None
-    ) -> hotcoco.COCOeval:
+    def _evaluated(self, rows: Array, score: Array) -> hotcoco.COCOeval:
         found, kind = self.found, "bbox"
         given: Any = np.column_stack(
             [v[rows] for v in (found.image, found.box, score, found.category)]
@@ -121,7 +142,6 @@ class Matcher:
             results = self._annotations.load_res(given)
         evaluation = hotcoco.COCOeval(self._annotations, results, kind, self.files.is_lvis)
         params = evaluation.params
-        params.iou_thrs = thresholds or params.iou_thrs
         params.max_dets, params.area_rng, params.area_rng_lbl = [self.most], [[0, 1e300]], ["all"]
         if self.truth.sigmas is not None:
             params.kpt_oks_sigmas = self.truth.sigmas.tolist()
@@ -151,15 +171,11 @@ class Matcher:
         left_out = self._uncounted(score)
         counted = ~np.any(list(left_out.values()), axis=0)
         pairs = overlapping(self.found, np.flatnonzero(counted), self.truth, self._classes)
-        matched, ignored = np.full(len(score), -1), np.zeros(len(score), bool)
-        # The others are simply wrong, and most detections are of those.
-        if len(rows := np.unique(pairs.found[pairs.overlap >= threshold - 1e-9])):
-            found = self._evaluated(rows, score, [threshold]).image_diagnostics(threshold)
-            judged, partners = (
-                np.array(list(found[k]), np.intp) - 1 for k in ("dt_status", "dt_match")
-            )
-            ignored[rows], ignored[rows[judged]] = True, False
-            matched[rows[partners]] = np.array(list(found["dt_match"].values()), np.intp) - 1
+        is_close, free = pairs.overlap >= min(threshold, 1 - 1e-10), self.to_find
+        close = Pairs(*(values[is_close] for values in pairs))
+        matched = _partners(close, score, free, self.truth.crowd)
+        ignored = np.append(~free, False)[matched]
+        matched[ignored] = -1
         if self.files.is_lvis:
             is_partial = np.isin(self._scenes(self.found), self._listed(LVIS_LISTS[1]))
             why = "that match nothing in a class that was labelled only in part, as LVIS does"
@@ -167,7 +183,6 @@ class Matcher:
             ignored &= ~left_out[why]
         left_out["on crowds or unlabelled people, as COCO does"] = ignored
 
-        free = self.to_find
         free[matched[matched >= 0]] = False
         own, overlap = matched[pairs.found], np.zeros(len(score))
         is_eligible = np.where(own >= 0, own == pairs.true, free[pairs.true])
@@ -177,7 +192,7 @@ class Matcher:
     def average_precision(self, score: Array) -> float:
         """The mean over classes, and over thresholds from 0.5 to 0.95, as COCO reports it."""
         rows = np.flatnonzero(~np.any(list(self._uncounted(score).values()), axis=0))
-        evaluation = self._evaluated(rows, score, None)
+        evaluation = self._evaluated(rows, score)
         evaluation.accumulate()
         assert evaluation.eval is not None
         precision = np.asarray(evaluation.eval["precision"])

@@ -2,13 +2,16 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-from pydantic_core import from_json
+from msgspec.structs import astuple
+lazy from pydantic_core import from_json
 
 from calibrant.errors import InputError, listing, shorten
 from calibrant.formats.locations import one_file
@@ -18,19 +21,50 @@ from calibrant.numerics.arrays import Array
 Record = dict[str, Any]
 
 
+class _Sides(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """Unlike a tuple, it gives the garbage collector no work."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Box(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The usual result, which is parsed three times as fast as a dictionary, and reads as one."""
+
+    image_id: int | str
+    category_id: int | str
+    score: float
+    bbox: _Sides
+    file_name: str = ""  # Ultralytics adds it
+
+    def __contains__(self, key: str) -> bool:
+        return key in ("image_id", "category_id", "score", "bbox")
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+
 @dataclass(frozen=True)
 class Records:
     """A JSON list of objects."""
 
     source: str
     unit: str
-    items: list[Record]
+    items: list[Any]
+    """Each is a `Record`, or each a `Box`."""
     lines: Callable[[int], str] | None = None
     """Names an item's file and line, if they are from YOLO's text files."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.items, list) or not set(map(type, self.items)) <= {dict}:
+        is_list = isinstance(self.items, list)
+        if not (is_list and (self._are_boxes or set(map(type, self.items)) <= {dict})):
             raise InputError(f"{self.source} must hold a list of {self.unit}s, as COCO does.")
+
+    @property
+    def _are_boxes(self) -> bool:
+        return bool(self.items) and isinstance(self.items[0], Box)
 
     @property
     def are_yolo(self) -> bool:
@@ -48,6 +82,10 @@ class Records:
         return bool(self.items) and key in self.items[0]
 
     def field(self, key: str) -> list[Any]:
+        if self._are_boxes and not self.have(key):
+            raise self.refuse(0, f'it has no "{key}"')
+        if self._are_boxes:
+            return list(map(attrgetter(key), self.items))
         try:
             return list(map(itemgetter(key), self.items))
         except KeyError:
@@ -57,23 +95,29 @@ class Records:
     def numbers(self, key: str, *shape: int) -> Array:
         def finite(values: Any, shape: tuple[int, ...]) -> Array | None:
             try:
-                array = np.array(values, dtype=np.float64).reshape(shape)
+                array = np.asarray(values, dtype=np.float64).reshape(shape)
             except ValueError, TypeError, OverflowError:
                 return None
             return array if (np.abs(array) < 1e100).all() else None
 
-        flat = values = self.field(key)
-        if shape and set(map(type, values)) == {list} and len(set(map(len, values))) == 1:
+        values = self.field(key)
+        flat: Any = values
+        if self._are_boxes and key == "bbox":
+            flat = np.fromiter(
+                chain.from_iterable(map(astuple, values)), np.float64, 4 * len(values)
+            )
+        elif shape and set(map(type, values)) == {list} and len(set(map(len, values))) == 1:
             flat = list(chain.from_iterable(values))  # NumPy reads that three times as fast
         if (array := finite(flat, (len(values), *shape))) is not None:
             return array
+        values = msgspec.to_builtins(values)
         row = next((i for i, value in enumerate(values) if finite(value, shape) is None), 0)
         expected = f"{np.prod(shape)} finite numbers" if shape else "a finite number"
         raise self.refuse(row, f'"{key}" is {shorten(values[row])}, but it must be {expected}')
 
     def ids(self, key: str) -> list[Any]:
         values = self.field(key)
-        if not set(map(type, values)) <= {int, str, float}:
+        if not (self._are_boxes or set(map(type, values)) <= {int, str, float}):
             row = next(i for i, value in enumerate(values) if type(value) not in (int, str, float))
             raise self.refuse(
                 row, f'"{key}" is {shorten(values[row])}, but it must be a number or text'
@@ -114,20 +158,25 @@ class Truth(NamedTuple):
         return self.images.have("neg_category_ids")
 
 
-def _read_json(source: Source) -> Any:
+def _read_json(source: Source, *, try_boxes: bool = False) -> Any:
     was_collecting = gc.isenabled()
     gc.disable()  # or it would visit a million new objects again and again
     try:
         with source.reading():
-            return from_json(source.text())
+            text = source.text()
+            if try_boxes:
+                with suppress(msgspec.DecodeError):
+                    return msgspec.json.decode(text, type=list[Box])
+            return from_json(text)
     finally:
         if was_collecting:
             gc.enable()
 
 
-def read_results(path: str) -> Records:
+def read_results(path: str, *, as_written: bool = False) -> Records:
+    """`as_written` gives dictionaries, with each key in its place."""
     source = one_file(path)
-    return Records(source.name, "result", _read_json(source))
+    return Records(source.name, "result", _read_json(source, try_boxes=not as_written))
 
 
 def read_truth(path: str) -> Truth:

@@ -29,8 +29,11 @@ class Scenes(NamedTuple):
     notes: list[str]
 
 
-def read_results(path: str) -> Records:
-    results = (yolo if Path(path).is_dir() else records).read_results(path)
+def read_results(path: str, *, as_written: bool = False) -> Records:
+    if Path(path).is_dir():
+        results = yolo.read_results(path)
+    else:
+        results = records.read_results(path, as_written=as_written)
     if not results.items:
         raise InputError(f"{results.source} has no results.")
     return results

@@ -31,7 +31,8 @@ def rescore(
     """Replace each result's score, or its keypoints' confidences, and keep all else. And notes."""
     if out and not Path(path).is_dir():
         _check_json_output(out, path, overwrite)
-    results, [key] = read_results(path), calibrator.columns_[:1] or ["score"]
+    results = read_results(path, as_written=True)
+    [key] = calibrator.columns_[:1] or ["score"]
     if key == "keypoints":
         width = keypoint_count(results)
         values = results.numbers(key, width, 3)
