@@ -34,6 +34,42 @@ def test_matches_agree_with_a_whole_pycocotools_evaluation(tmp_path, poses, dete
     assert len(rows.notes) == 2 and 0 < rows.predictions.outcome.mean() < 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_heap_of_tied_boxes_is_matched_as_pycocotools_does(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+
+    def boxes(count):
+        places = np.c_[rng.integers(3, size=(count, 2)), rng.integers(5, 8, (count, 2))].tolist()
+        return [{"image_id": k % 9, "category_id": 1, "bbox": box} for k, box in enumerate(places)]
+
+    objects = [
+        box | {"id": k + 1, "area": 30, "iscrowd": int(rng.random() < 0.03)}
+        for k, box in enumerate(boxes(120))
+    ]
+    found = [box | {"score": rng.integers(5) / 4} for box in boxes(200)]
+    images, categories = [{"id": k} for k in range(9)], [{"id": 1, "name": "cat"}]
+    results, truth = tmp_path / "results.json", tmp_path / "truth.json"
+    truth.write_text(
+        json.dumps({"info": {}, "images": images, "categories": categories, "annotations": objects})
+    )
+    results.write_text(json.dumps(found))
+    oracle = COCOeval(annotations := COCO(truth), annotations.loadRes(str(results)), "bbox")
+    oracle.evaluate()
+    expected = {
+        identity: bool(match)
+        for scene in oracle.evalImgs[:9]
+        for identity, match, ignored in zip(
+            scene["dtIds"], scene["dtMatches"][2], scene["dtIgnore"][2], strict=True
+        )
+        if not ignored
+    }
+    rows = read(results, truth=truth, overlap=oracle.params.iouThrs[2]).to_frame()
+    assert dict(rows.select("result", "right").rows()) == expected
+
+    results.write_text(json.dumps([box | {"note": None} for box in found]))  # not plain boxes
+    assert read(results, truth=truth, overlap=oracle.params.iouThrs[2]).to_frame().equals(rows)
+
+
 @pytest.fixture
 def one_box(tmp_path):
     def write(*changes):
@@ -70,7 +106,9 @@ def test_overlap_as_a_soft_label(cli, one_box):
         ({"image_id": 77}, "no image_id 77"),
         ({"category_id": "dog"}, "no category_id 'dog'"),
         ({"bbox": [1, 2]}, "bbox"),
+        ({"bbox": [1, 2, 3, 1e300]}, "[1.0, 2.0, 3.0, 1e+300]"),
         ({"score": None}, "score"),
+        ({"score": float("nan")}, "score"),
         ({"score": 1.8}, "--scale raw"),
     ],
 )

@@ -10,7 +10,7 @@ from calibrant import limits
 from calibrant.data import advice as advise
 from calibrant.data.classes import FLAGS, LETTER_FLAGS
 from calibrant.errors import InputError, check_choice, shorten
-from calibrant.numerics.arrays import NOT_OFFERED, Array, is_hard
+from calibrant.numerics.arrays import NOT_OFFERED, Array, is_hard, map_blocks
 from calibrant.numerics.scales import Scale
 
 SWAPPED = "The scores are all 0 or 1 and the labels are not. Are they swapped?"
@@ -154,6 +154,8 @@ def scores(values: Any, scale: Scale, where: Locator = ARRAYS) -> Array:
         return _choices(array, where)
     if scale != "probability":
         return in_range(array, -HUGE, HUGE, "score", where, "a score must be finite")
+    if array.ndim == 2 and all(map_blocks(lambda rows: _is_sound(array[rows]), *array.shape)):
+        return array
     low, high = array.min(), array.max()
     if not 0 <= low <= high <= 1:
         if not -HAIR <= low <= high <= 1 + HAIR:
@@ -179,10 +181,15 @@ def sum_slack(classes: int) -> float:
     return min(0.1, 0.005 * classes) + 1e-6
 
 
+def _is_sound(matrix: Array) -> bool:
+    """Whether these are plainly probabilities of classes. The sum is rough, and fast."""
+    if not 0 <= matrix.min() <= matrix.max() <= 1:
+        return False
+    return bool(np.abs(np.einsum("ij->i", matrix) - 1).max() < sum_slack(matrix.shape[1]) / 2)
+
+
 def _sums_to_one(matrix: Array, role: str, where: Locator) -> None:
     slack = sum_slack(matrix.shape[1])
-    if np.abs(np.einsum("ij->i", matrix) - 1).max() < slack / 2:  # rough, and four times as fast
-        return
     total = matrix.sum(axis=1, dtype=np.float64)
     if (bad := np.abs(total - 1) > slack).any():
         rule = "the classes' probabilities add up to 1"

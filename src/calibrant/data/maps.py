@@ -88,7 +88,7 @@ def axis_of_length(shape: Shape, classes: int, usual: int | None) -> int:
 def parts(shape: Shape, *, has_classes: bool) -> Iterator[Part]:
     """Indices that cover an array in order, a block at a time. Any classes are on its last axis."""
     positions, width = (shape[:-1], shape[-1]) if has_classes else (shape, 1)
-    most = limits.block_rows(width)
+    most = limits.block_rows(width // 3)  # no text is parsed, so there is room for more
     axis = next(k for k in range(len(positions)) if math.prod(positions[k + 1 :]) <= most)
     pieces = math.ceil(positions[axis] / (most // math.prod(positions[axis + 1 :])))
     step = math.ceil(positions[axis] / pieces)

@@ -19,8 +19,8 @@ from calibrant.numerics.arrays import (
     Array,
     as_probability,
     at_label,
-    blocks,
     dot,
+    map_blocks,
     part,
     weighted,
     weighted_sum,
@@ -347,13 +347,16 @@ def require_probability(scale: Scale) -> None:
 
 def _top_class(scores: Array, scale: Scale) -> tuple[Array, Array]:
     """The top class's score and number. Logits give its log-odds, which never saturate."""
-    predicted = scores.argmax(axis=1)
-    top = at_label(scores, predicted).astype(np.float64)
-    if scale == "logit":
-        for rows in blocks(*scores.shape):
+    top, predicted = np.empty(len(scores)), np.empty(len(scores), np.intp)
+
+    def find(rows: slice) -> None:
+        top[rows] = at_label(scores[rows], scores[rows].argmax(axis=1, out=predicted[rows]))
+        if scale == "logit":
             others = scores[rows].astype(np.float64)
             others[np.arange(len(others)), predicted[rows]] = -np.inf
             second = others.max(axis=1)
             others -= second[:, None]
             top[rows] -= second + np.log(np.exp(others, out=others).sum(axis=1))
+
+    map_blocks(find, *scores.shape)
     return top, predicted

@@ -12,7 +12,7 @@ from calibrant.errors import InputError
 from calibrant.formats.base import Format, Wanted
 from calibrant.formats.source import USE_PARQUET, Source
 from calibrant.formats.table import Table
-from calibrant.numerics.arrays import Array
+from calibrant.numerics.arrays import Array, blocks
 
 ZIP = b"PK\x03\x04"
 
@@ -41,7 +41,12 @@ def as_series(name: str, array: Array) -> pl.Series:
     native = array.dtype.newbyteorder("=")
     if array.dtype.kind == "f":
         native = np.dtype("f4" if array.itemsize <= 4 else "f8")
-    return pl.Series(name, np.ascontiguousarray(array, native))
+    if array.ndim == 1 or array.strides[0] >= array.strides[1]:
+        return pl.Series(name, np.ascontiguousarray(array, native))
+    by_row = np.empty(array.shape, native)
+    for rows in blocks(*array.shape):  # a tile is turned round in the cache
+        by_row[rows] = array[rows].copy(order="F")
+    return pl.Series(name, by_row)
 
 
 def _table(source: Source, arrays: Any, names: list[str]) -> Table:

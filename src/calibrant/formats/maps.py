@@ -119,6 +119,14 @@ def _given(arrays: Mapping[str, Any], name: str) -> Opener:
     )
 
 
+def _items_and_places(first: int, rows: int, each: int) -> tuple[Array, Array]:
+    """Of so many rows from the `first`, where an item has `each`."""
+    item, place = divmod(first, each)
+    if place + rows <= each:
+        return np.full(rows, item), np.arange(place, place + rows)
+    return np.divmod(np.arange(first, first + rows), each)
+
+
 @dataclass(frozen=True)
 class _Maps:
     name: str
@@ -149,7 +157,7 @@ class _Maps:
             int(np.ravel_multi_index(starts, self.positions)),
             math.prod(self.positions[1:]),
         )
-        item, place = np.divmod(np.arange(first, first + len(columns[0])), each)
+        item, place = _items_and_places(first, len(columns[0]), each)
         frame = pl.DataFrame([*columns, pl.Series(ITEM, item)])
         items = [
             f"{self.name}, item {number + 1:,}, position" for number in range(item[0], item[-1] + 1)
@@ -194,7 +202,9 @@ def opened(name: str, source: Callable[[str], Opener], columns: Columns) -> tupl
     tables = Tables(
         name, None, size, [partial(iter, blocks)], None if limits.is_large(*size) else whole.table
     )
-    tables = replace(tables, kind=NAME)
+    items_a_block = math.ceil(positions[0] / len(blocks))
+    first_of = 1 if columns.group else positions[0] // items_a_block
+    tables = replace(tables, kind=NAME, first_of=first_of)
     if len(shape) == 2:
         note = f"Each of the {shape[0]:,} × {shape[1]:,} scores is judged against its own label."
         tables = replace(tables, notes=[f"{note} If each column is a tag, pass --multilabel."])

@@ -1,6 +1,7 @@
 """Small array kernels."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -16,6 +17,7 @@ Array = NDArray[Any]
 BLOCK = 65_536  # a few float64 temporaries of this length stay in the cache
 CLIP = 1e-12
 NOT_OFFERED = -1e30  # the logit of a choice that a row does not have; it stands for −∞
+SHARING = "calibrant-share"  # begins the name of a thread that is one of several on one job
 
 
 def blocks(rows: int, width: int = 1) -> Iterator[slice]:
@@ -31,7 +33,7 @@ def map_blocks[T](work: Callable[[slice], T], rows: int, width: int = 1) -> list
     """Each block's result, in order. NumPy frees the interpreter, so threads can share them."""
     parts = list(blocks(rows, width))
     threads = min(cores(), 4, len(parts) // 3) if len(parts) > 5 else 1
-    if threads == 1:
+    if threads == 1 or threading.current_thread().name.startswith(SHARING):
         return list(map(work, parts))
 
     def share(i: int) -> list[T]:

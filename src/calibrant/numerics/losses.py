@@ -12,9 +12,9 @@ def squared_errors(truth: Array, score: Array, scale: Scale) -> Array:
         return np.square(gap, out=gap)
 
     def of_classes(rows: slice) -> Array:
-        gap = as_probability(score[rows], scale).astype(np.float64)
+        gap = as_probability(score[rows], scale).astype(np.float64, order="C")
         if truth.ndim == 1:
-            gap[np.arange(len(gap)), truth[rows]] -= 1
+            gap.ravel()[np.arange(0, gap.size, gap.shape[1]) + truth[rows]] -= 1
         else:
             gap -= truth[rows]
         return np.einsum("ij,ij->i", gap, gap)
@@ -28,12 +28,13 @@ def log_losses(truth: Array, score: Array, scale: Scale) -> Array:
 
     def of(rows: slice) -> Array:
         with np.errstate(divide="ignore"):
-            return kernel(truth[rows], score[rows].astype(np.float64, copy=False), scale)
+            return kernel(truth[rows], score[rows], scale)
 
     return of(slice(None)) if score.size <= BLOCK else fill(score.shape[:1], of, score[0].size)
 
 
 def _binary_log_losses(truth: Array, score: Array, scale: Scale) -> Array:
+    score = score.astype(np.float64, copy=False)
     if scale != "probability":
         return np.maximum(score, 0) - truth * score + np.log1p(np.exp(-np.abs(score)))
     if is_hard(truth):
@@ -44,11 +45,10 @@ def _binary_log_losses(truth: Array, score: Array, scale: Scale) -> Array:
 
 
 def _class_log_losses(truth: Array, scores: Array, scale: Scale) -> Array:
+    if scale == "probability" and truth.ndim == 1:
+        return -np.log(at_label(scores, truth), dtype=np.float64)
+    scores = scores.astype(np.float64, copy=False)
     if scale == "probability":
-        return (
-            -np.log(at_label(scores, truth))
-            if truth.ndim == 1
-            else -at_label(np.log(scores), truth)
-        )
+        return -at_label(np.log(scores), truth)
     shifted = scores - scores.max(axis=1, keepdims=True)
     return np.log(np.exp(shifted).sum(axis=1)) - at_label(shifted, truth)

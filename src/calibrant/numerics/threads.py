@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from calibrant.numerics.arrays import cores
+from calibrant.numerics.arrays import SHARING, cores
 
 MOST_THREADS = 4  # each holds a block of rows, so more would cost memory
 
@@ -13,7 +13,7 @@ MOST_THREADS = 4  # each holds a block of rows, so more would cost memory
 def in_order[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
     """`map`, which takes only a few items ahead of the results that have been used."""
     threads, pending = threads or min(cores(), MOST_THREADS), deque[Future[R]]()
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, SHARING)
     try:
         for item in items:
             pending.append(pool.submit(work, item))

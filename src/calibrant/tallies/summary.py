@@ -77,9 +77,8 @@ class Summary:
             sample,
         )
 
-    @property
-    def guides(self) -> dict[str, Guide]:
-        return {name: Guide(sums.grid, sums.buckets) for name, sums in self.sums.items()}
+    def guides(self, times: int = 1) -> dict[str, Guide]:
+        return {name: sums.guide(times) for name, sums in self.sums.items()}
 
     @property
     def size(self) -> int:
@@ -237,7 +236,7 @@ class Total:
 
     @property
     def guides(self) -> dict[str, Guide]:
-        return self._held[0].guides if self._held else {}
+        return self._held[0].guides() if self._held else {}
 
     @property
     def sum(self) -> Summary:

@@ -142,6 +142,15 @@ class Sums:
             min((part.buckets for part in parts if part.buckets), default=0),
         )._summed()
 
+    def guide(self, times: int = 1) -> Guide:
+        """For all the rows, if they have so many `times` as many groups as these."""
+        grid = self.grid
+        if "unit" in self.axes and times > 1:
+            series = len(self.axes["unit"]) * min(times, self.room.buckets)
+            most = max(self.room.entries // series, CELLS_WITH_GROUPS)
+            grid = grid.with_at_most(min(most, self.room.cells), self.low)
+        return Guide(grid, self.buckets)
+
     def with_keys(self, numbers: Array) -> Self:
         """With key k renumbered as `numbers[k]`."""
         return replace(self, axes=self.axes | {"key": numbers[self.axes["key"]]})
