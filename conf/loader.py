@@ -200,12 +200,14 @@ def _listed_as_text(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def load(arguments: Sequence[str] = (), *, axes: bool = False) -> Config:
     """`arguments` are a preset or a file, if any, then key=value. With `axes`, commas make axes."""
-    named = bool(arguments) and (
-        "=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))
-    )
-    source = arguments[0] if named else "default"
-    flat = _read(source)
-    return configured(flat, arguments[named:], source, axes=axes)
+    source, overrides = source_and_overrides(arguments)
+    return configured(_read(source), overrides, source, axes=axes)
+
+
+def source_and_overrides(arguments: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    if arguments and ("=" not in arguments[0] or arguments[0].endswith((".yaml", ".yml"))):
+        return arguments[0], tuple(arguments[1:])
+    return "default", tuple(arguments)
 
 
 def configured(
@@ -293,6 +295,7 @@ def anchored(config: Config) -> Config:
 def settings_of(config: Config, without: Sequence[str] = ()) -> dict[str, str]:
     """A configuration as MLflow's flat parameters."""
     flat = flatten(config.model_dump(exclude={"description", *without}))
+    flat |= config.sweep if isinstance(config, Swept) else {}  # no point has the plain value
     return {key: spelled(value) for key, value in flat.items() if value not in (None, [], (), {})}
 
 

@@ -40,15 +40,15 @@ if TYPE_CHECKING:
 
 Bins = Annotated[int, Field(ge=1, le=limits.BINS)]
 MOST_HELD_OUT = 500_000
-STUDY_FIGURES = {
-    "good_rate": "good rate",
-    "median_error_visible": "median error, visible",
-    "mean_error_removed": "mean error, removed",
-    "confidence_visible": "confidence, visible",
-    "confidence_removed": "confidence, removed",
-    "auroc_visible": "AUROC, visible",
-}
-"""A study's own figures, beside the audit's metrics, with their names on a page."""
+STUDY_FIGURES = (
+    "good_rate",
+    "median_error_visible",
+    "mean_error_removed",
+    "confidence_visible",
+    "confidence_removed",
+    "auroc_visible",
+)
+"""A study's own figures, beside the audit's metrics."""
 
 
 class Named(Settings):

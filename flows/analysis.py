@@ -5,7 +5,7 @@ from prefect import Flow, flow
 from calibrant.analyses import ANALYSES
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.schema import JOBS, AnalysisJob, Sharpening
-from calibrant.flows.lifecycle import history_of, on_schedule, tracking
+from calibrant.flows.lifecycle import history_of, main_run, on_schedule, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.study.sharpening import SharpeningResult
 from calibrant.tasks.analyse import analyse, read, sharpen
@@ -20,7 +20,7 @@ def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
             history = history_of(config, options, tracker)
             datasets = read(config, options.scheduler, tracker.store)
             result = analyse(config, datasets)
-            with tracker.run(config.name) as run_id:
+            with main_run(tracker, config, options) as run_id:
                 outcome = log_result(tracker, run_id, config, result, history)
         outcome.enforce()
         return outcome
@@ -38,7 +38,7 @@ globals().update(FLOWS)
 @flow(name="calibrant-sharpening", persist_result=False)
 def sharpening(config: Sharpening, options: Options = DEFAULTS) -> Outcome:
     """Sharpen calibrated probabilities to each strength, and audit them."""
-    with tracking(options) as tracker, tracker.run(config.name) as run_id:
+    with tracking(options) as tracker, main_run(tracker, config, options) as run_id:
         result = SharpeningResult([sharpen(config, strength) for strength in config.strengths])
         for entry in result.strengths:
             with tracker.run(f"strength {entry.strength:g}", run_id) as child:

@@ -17,7 +17,7 @@ from calibrant.conf.loader import expand, settings_of
 from calibrant.conf.schema import Evaluation
 from calibrant.errors import count
 from calibrant.flows.launch import plan_of
-from calibrant.flows.lifecycle import history_of, on_schedule, tracking
+from calibrant.flows.lifecycle import history_of, main_run, on_schedule, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.numerics.arrays import cores
 from calibrant.numerics.threads import MOST_THREADS
@@ -41,13 +41,14 @@ def evaluate(config: Evaluation, options: Options = DEFAULTS) -> Outcome:
     with tracking(options) as tracker:
         history, plan = history_of(config, options, tracker), plan_of(config, tracker.store)
         cache = EvaluationCache(tracker.store, tracker.place, fresh=options.fresh)
-        tracker.add_fields(plan.fields)
         keep_freed_memory()
-        with tracker.run(config.name) as run_id:
+        with main_run(tracker, config, options, plan.fields) as run_id:
             progress.stage(f"Evaluating {count(len(plan.items), 'file')}", len(plan.items))
             for items in plan.stages:
                 for future in _evaluating(items, found, cache, options.scheduler):
-                    found.by_item |= _log(tracker, run_id, future.result(), settings, cache).by_item
+                    done = future.result()
+                    _log(tracker, run_id, done, found, settings, cache)
+                    found.by_item |= done.by_item
             progress.stage("Writing the report")
             result = rank(config.name, run_id, quote(plan), found)  # type: ignore[call-overload]
             outcome = log_result(tracker, run_id, config, result, history)
@@ -73,15 +74,15 @@ def _log(
     tracker: Tracker,
     parent: str,
     found: Found,
+    fitted: Found,
     settings: list[dict[str, str]],
     cache: EvaluationCache,
-) -> Found:
+) -> None:
     with ExitStack() as runs:
         for item, evaluated in found.by_item.items():
             run = tracker.run(item.name, parent, failure=evaluated.problem, tags=evaluated.tags)
             evaluated.run_id = runs.enter_context(run)
-        log_files(tracker, found, quote(settings), cache)
+        log_files(tracker, found, fitted, quote(settings), cache)
     for evaluated in found.by_item.values():
         evaluated.files = {}
     progress.advance(len(found.by_item))
-    return found

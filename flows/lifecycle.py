@@ -1,8 +1,9 @@
 """The start that all flows share."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import copy_context
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from uuid import UUID
@@ -22,6 +23,9 @@ from calibrant.tasks.log import History
 from calibrant.tracking import runs
 from calibrant.tracking.provenance import users_commit
 from calibrant.tracking.tracker import Schedule, Tracker, connect
+
+UNSHOWN = ("name", "description", "variants", "seeds", "fail_if")
+"""The settings that need no column of their own in the runs table."""
 
 
 def mark_crashed(flow_runs: Sequence[str]) -> None:
@@ -54,6 +58,18 @@ def tracking(options: Options, modules: Sequence[Path] = ()) -> Iterator[Tracker
     with connect(Store(options.store), tags, flow_run=identity) as tracker:
         tracker.close_dead_runs(mark_crashed)
         yield tracker
+
+
+def main_run(
+    tracker: Tracker, config: Config, options: Options, fields: Sequence[str] = ()
+) -> AbstractContextManager[str]:
+    """The flow's own run. `fields` are the parameters in which its children differ."""
+    keys = [text.partition("=")[0] for text in options.overrides]
+    tracker.add_fields([*fields, *(key for key in keys if key not in UNSHOWN)])
+    if options.schedule:
+        return tracker.run(f"{options.schedule} {datetime.now(UTC):%F %T} UTC")
+    detail = "" if "name" in keys else " ".join(options.overrides)
+    return tracker.numbered_run(config.name, detail)
 
 
 def history_of(config: Config, options: Options, tracker: Tracker) -> History:

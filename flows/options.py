@@ -12,6 +12,8 @@ class Options(Settings):
     """The address of a Dask scheduler to train, evaluate or tally on."""
     new_seeds: bool = False
     """Draw new seeds, as many as are configured, so that each run trains new networks."""
+    overrides: tuple[str, ...] = ()
+    """The key=value words that changed the configuration. They go in the run's name."""
     schedule: str | None = None
     """The name of the schedule that it is a run of."""
     owner: str | None = None

@@ -10,7 +10,7 @@ from calibrant import progress
 from calibrant.analyses.outcome import Outcome
 from calibrant.conf.schema import Study
 from calibrant.flows.head_start import announce, plan_for
-from calibrant.flows.lifecycle import history_of, tracking
+from calibrant.flows.lifecycle import history_of, main_run, tracking
 from calibrant.flows.options import DEFAULTS, Options
 from calibrant.flows.workers import Training, training_workers
 from calibrant.numerics.arrays import cores
@@ -45,7 +45,7 @@ def study(config: Study, options: Options = DEFAULTS) -> Outcome:
     ):
         history = history_of(config, options, tracker)
         plan = plan_for(config, workers.hardware, store, fresh=options.fresh)
-        with tracker.run(config.name) as run_id:
+        with main_run(tracker, config, options, plan.swept) as run_id:
             announce(plan)
             training, kept, is_training = Training(plan, workers), dict[str, Kept](), True
             for settings, members in plan.by_images():  # only one set of images is in memory

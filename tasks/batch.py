@@ -44,11 +44,17 @@ def evaluate_files(
 
 @io_step
 def log_files(
-    tracker: Tracker, found: Found, settings: Sequence[dict[str, str]], cache: EvaluationCache
+    tracker: Tracker,
+    found: Found,
+    fitted: Found,
+    settings: Sequence[dict[str, str]],
+    cache: EvaluationCache,
 ) -> None:
     """Each into its own run, with the `settings` of its point. A file is kept once it is logged."""
     for item, evaluated in found.by_item.items():
-        tracker.client.write(evaluated.run_id, evaluated.record(item, settings[item.point]))
+        fitting_run = fitted.by_item[item.fitted_on].run_id if item.fitted_on else ""
+        record = evaluated.record(item, settings[item.point], fitting_run)
+        tracker.client.write(evaluated.run_id, record)
         if not evaluated.reused_from:
             cache.put(evaluated)
 

@@ -12,6 +12,7 @@ from calibrant.batch.wording import MOST_CONDITIONS, spelled
 from calibrant.errors import shorten
 from calibrant.report.canvas import BLUE, GREY, label, name_rows
 from calibrant.report.page import Plot, Table, cell, span
+from calibrant.report.terms import term_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +73,7 @@ def _dots(ax: Axes, contest: Contest, figure: str, with_seeds: bool) -> None:
             ax.plot([contest.means[row] for row in rows], rows, "|", ms=14, mew=2, color=colour)
     higher = RANKS[figure.removeprefix(CALIBRATED)]
     title = shorten(spelled(contest.condition), 26) or "Leaderboard"
-    label(ax, title, f"{figure} ({'higher' if higher else 'lower'} is better)", "")
+    label(ax, title, f"{term_of(figure).name} ({'higher' if higher else 'lower'} is better)", "")
     name_rows(ax, models)
     ax.locator_params(axis="x", nbins=5)
     ax.legend(

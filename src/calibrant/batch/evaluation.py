@@ -13,13 +13,14 @@ from calibrant.analyses.logged import add_predictions
 from calibrant.batch import CALIBRATED
 from calibrant.batch.plan import Item
 from calibrant.batch.scoring import Scores, score
+from calibrant.batch.wording import spelled
 from calibrant.calibrators import Calibrator
 from calibrant.data.dataset import Dataset
 from calibrant.errors import CalibrantError, InputError, shorten
 from calibrant.formats.stream import Stream
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.canvas import png
-from calibrant.tracking.record import Record
+from calibrant.tracking.record import Judged, Record, metrics_after
 from calibrant.tracking.tags import FILES_TAG
 
 CURVE = ("mean_score", "observed", "share")
@@ -63,12 +64,15 @@ class Evaluated:
             if value not in (None, "")
         }
 
-    def record(self, item: Item, settings: dict[str, str]) -> Record:
-        """All but its `tags`."""
+    def record(self, item: Item, settings: dict[str, str], fitting_run: str = "") -> Record:
+        """All but its `tags`. `fitting_run` has the calibrator that it was scored with."""
         params = {**settings, "file": item.source, **item.fields}
         record = Record(params, self._figures.metrics, files=dict(self.files))
         if self.calibrator:
             record.add_calibrator("calibrator", self.calibrator)
+        if fitting_run:
+            after = metrics_after(CALIBRATED)
+            record.judged = Judged(fitting_run, "calibrator", after, spelled(item.condition))
         return record
 
 
@@ -109,12 +113,14 @@ def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
     record = Record()
     record.add_json("audit.json", audit.to_dict())
     add_predictions(record, audit.dataset, identity)
-    for start, name, bins in (("", "reliability", audit.bins), (CALIBRATED, "calibrated", mended)):
+    before = reliability.to_show(
+        audit.dataset.predictions.finest, audit.bins, options.audit.binning
+    )
+    for start, name, bins in (("", "reliability", before), (CALIBRATED, "calibrated", mended)):
         if bins is not None and bins.height:
-            subject = "calibrated" if start else ""
-            record.files[f"{name}.png"] = png(
-                plots.reliability(name, "", bins, audit.question, subject)
-            )
+            subject, square = "calibrated" if start else "", reliability.Square.around([bins])
+            drawn = reliability.plot(name, "", bins, audit.question, subject, square=square)
+            record.files[f"{name}.png"] = png(drawn)
             found.curves[start] = bins.drop_nulls("observed").select(CURVE).to_dict(as_series=False)
     found.files = record.files
     return found

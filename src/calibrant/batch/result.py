@@ -19,12 +19,13 @@ from calibrant.batch.plan import Item, Plan
 from calibrant.batch.scoring import FINDINGS
 from calibrant.errors import count, shorten
 from calibrant.files import plain
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.canvas import COLOURS
 from calibrant.report.export import as_csv
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import HEADLINE
 from calibrant.stats.figures import METRICS
+from calibrant.stats.verdict import FAULTS
 from calibrant.tracking.record import Record
 
 MOST_NOTES = 10
@@ -214,6 +215,16 @@ class BatchResult(Result):
             )
         return [" ".join(said)] if said else []
 
+    def _next_step(self) -> list[str]:
+        if fit := self.plan.items[0].options.fit:
+            return [f"Each calibrator is in MLflow, in the run of its file with {fit}."]
+        if not any(f.scores and f.scores.figures["verdict"] in FAULTS for f in self.found.values()):
+            return []
+        return [
+            "To see what a calibrator would mend, give each model a file of other held-out rows, "
+            "and name those files with --fit, as in --fit split=val."
+        ]
+
     def _curves(self) -> list[Plot]:
         start, drawn = CALIBRATED if self.board.figure.startswith(CALIBRATED) else "", []
         first = {
@@ -230,7 +241,9 @@ class BatchResult(Result):
                 }
                 subject = shorten(wording.spelled(contest.condition), 36)
                 question = next(found.scores.question for found in own.values() if found.scores)
-                draw = partial(plots.curves, tables=tables, question=question, subject=subject)
+                draw = partial(
+                    reliability.curves, tables=tables, question=question, subject=subject
+                )
                 caption = f"The leading models{', calibrated' if start else ''}"
                 caption += ", each at its first seed." if self.board.with_seeds else "."
                 drawn.append(Plot(blocks.plot_name("reliability", place), caption, draw))
@@ -248,7 +261,7 @@ class BatchResult(Result):
         files = self.files.select(*self.plan.fields, *(n for n in figures if n in self.files))
         return Page(
             title,
-            [*wording.findings(self.board), *self._faults(), *self.cautions],
+            [*wording.findings(self.board), *self._faults(), *self.cautions, *self._next_step()],
             [
                 blocks.leaderboard(self.board),
                 *blocks.plots(self.board),

@@ -16,6 +16,7 @@ from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError
 from calibrant.formats.calibrated import check_classes
 from calibrant.formats.stream import Stream
+from calibrant.report.reliability import to_show
 from calibrant.report.tables import HEADLINE
 from calibrant.stats import selection
 from calibrant.stats.diagnosis import diagnose
@@ -47,7 +48,7 @@ class Scored(NamedTuple):
     scores: Scores
     identity: Identity
     mended: pl.DataFrame | None = None
-    """The table of bins after the calibrator, if there is one."""
+    """The bins to plot after the calibrator, if there is one."""
 
 
 def _after(calibrator: Calibrator, dataset: Dataset, options: Audit) -> Predictions:
@@ -81,4 +82,9 @@ def score(dataset: Dataset, options: Audit, calibrator: Calibrator | None = None
     after |= {"verdict": verdict, "fault": verdict in FAULTS, "method": calibrator.method}
     figures |= {CALIBRATED + name: value for name, value in after.items()}
     noise |= {CALIBRATED + n: v for n, v in noise_of(rows, after, identity, *binned).items()}
-    return Scored(found, scores, identity, reliability(ranking[0], *binned)[0])
+    return Scored(
+        found,
+        scores,
+        identity,
+        to_show(ranking[0], reliability(ranking[0], *binned)[0], options.binning),
+    )

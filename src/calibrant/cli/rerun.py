@@ -23,4 +23,5 @@ def rerun(
     from calibrant.conf.logged import config_of
     from calibrant.flows.options import Options
 
-    launch(config_of(run, overrides), Options(fresh=fresh, scheduler=scheduler), output)
+    options = Options(fresh=fresh, scheduler=scheduler, overrides=overrides)
+    launch(config_of(run, overrides), options, output)

@@ -32,10 +32,11 @@ def run(
     output: Output = TERMINAL,
 ) -> None:
     """Run a study, or an analysis written in YAML, and log it to MLflow."""
-    from calibrant.conf.loader import load
+    from calibrant.conf.loader import load, source_and_overrides
     from calibrant.flows.options import Options
 
-    launch(load(arguments), Options(fresh=fresh, scheduler=scheduler), output)
+    overrides = source_and_overrides(arguments)[1]
+    launch(load(arguments), Options(fresh=fresh, scheduler=scheduler, overrides=overrides), output)
 
 
 def quiet_prefect() -> None:

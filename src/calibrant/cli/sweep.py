@@ -25,7 +25,7 @@ def sweep(
     dry_run
         Only show the points, and how many networks they would train or files they would read.
     """
-    from calibrant.conf.loader import load
+    from calibrant.conf.loader import load, source_and_overrides
     from calibrant.conf.schema import BatchJob, Study, Swept
     from calibrant.flows.options import Options
 
@@ -35,7 +35,8 @@ def sweep(
             f"Only a study or an evaluation can be swept. For {config.name}, use calibrant run."
         )
     if not dry_run:
-        launch(config, Options(fresh=fresh, scheduler=scheduler), output)
+        overrides = source_and_overrides(arguments)[1]
+        launch(config, Options(fresh=fresh, scheduler=scheduler, overrides=overrides), output)
         return
     if output.report or output.table or output.plot:
         raise InputError("--dry-run makes no report, table or plot.")

@@ -23,7 +23,7 @@ def ui(
 
     from calibrant.runtime.store import Store
     from calibrant.tracking.tracker import connect
-    from calibrant.tracking.ui import runs_link, serving
+    from calibrant.tracking.ui import serving, shared_link
 
     def announce(link: str) -> None:
         print(link, flush=True)
@@ -34,7 +34,10 @@ def ui(
     with connect(Store()) as tracker:
         tracker.close_dead_runs()
         if tracker.location.address.is_http:
-            announce(runs_link(tracker, tracker.location.address.shown))
+            announce(shared_link(tracker))
+            print(
+                'To keep its columns after a reload, click "Override saved view".', file=sys.stderr
+            )
             return
         with serving(tracker, port) as (server, link):
             announce(link)

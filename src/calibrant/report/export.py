@@ -10,6 +10,7 @@ from calibrant.errors import InputError, listing
 from calibrant.files import check_output, replacing, write_text
 from calibrant.report.canvas import SIGNATURE, png, vector
 from calibrant.report.page import Page, Table
+from calibrant.report.text import as_markdown_text
 
 TABLES, PLOTS = (".md", ".tex", ".csv"), (".svg", ".pdf", ".png")
 MARK = "A table written by Calibrant."
@@ -31,10 +32,7 @@ LATEX = {
 
 def _markdown(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        # An underscore within a word is no mark.
-        marks = r"[\\`*\[\]<>|&$~!]|(?<![^\W_])_|_(?![^\W_])"
-        texts = (re.sub(marks, r"\\\g<0>", cell).replace("\n", " ") for cell in cells)
-        return f"| {' | '.join(texts)} |"
+        return f"| {' | '.join(map(as_markdown_text, cells))} |"
 
     rule = (
         "|" + "|".join("---:" if kind.is_numeric() else "---" for kind in table.frame.dtypes) + "|"

@@ -1,8 +1,8 @@
 """A page: the conclusion first, then tables and plots. It holds plain text, never markup."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -24,6 +24,8 @@ class Table:
     """Whether its last rows are the ones to show, if not all fit."""
     values: pl.DataFrame | None = None
     """The same with its numbers as numbers, if `frame` has them as text."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """For a table with a row for each figure, what those mean that `report.terms` lacks."""
 
     def head(self) -> list[str]:
         return [printable(name) for name in self.frame.columns]
@@ -54,7 +56,8 @@ class Page:
     title: str
     lead: Sequence[str]
     blocks: Sequence[Table | Plot | str] = ()
-    """A string is a heading."""
+    """A string is a heading, for the plots that follow it. HTML puts the first plot beside the
+    lead, and folds away the other plots and the tables that are not `brief`."""
     notes: Sequence[str] = ()
     verdict: str | None = None
     command: str = ""

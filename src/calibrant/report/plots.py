@@ -1,156 +1,16 @@
-"""The audit's plots. Each draws on the axes that it is given."""
+"""The plots that are not of reliability. Each draws on the axes that it is given."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from calibrant.data.columns import Question
 from calibrant.data.predictions import Predictions
 from calibrant.metrics.ranking import risk_curve
-from calibrant.numerics.arrays import as_probability
-from calibrant.numerics.isotonic import Steps
-from calibrant.numerics.scales import Scale
-from calibrant.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, label, legend, paint
-from calibrant.report.page import Plot
-from calibrant.stats.reliability import as_confidence
-from calibrant.stats.reliability import reliability as reliability_table
+from calibrant.report.canvas import BLUE, GREY, ORANGE, PALE, label, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-S_SHAPE = (
-    "Against the positive-class probability, overconfidence is an S that crosses the diagonal."
-)
-BELOW = "Against confidence in the prediction, overconfidence lies below the diagonal."
-TICKS = np.arange(6) / 5
-STRIP = 0.17  # the height of the histogram under a reliability plot
-
-
-def _unit_square(
-    ax: Axes, question: Question, kind: str, subject: str = "", strip: float = 0
-) -> None:
-    ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02 - strip, 1.02), xticks=TICKS, yticks=TICKS)
-    positive = question == "positive"
-    axis = "Positive-class probability" if positive else "Confidence in the prediction"
-    label(
-        ax,
-        f"{kind}: {subject or axis.lower()}",
-        axis,
-        "Share positive" if positive else "Share right",
-    )
-
-
-@dataclass(frozen=True)
-class _Frame:
-    """All of a reliability plot that does not depend on the scores."""
-
-    question: Question
-    subject: str
-    has_few_bins: bool
-    legend_place: str
-
-    @property
-    def styles(self) -> dict[str, dict[str, Any]]:
-        few = self.has_few_bins
-        return {
-            "Scores": {"color": GREY, "alpha": 0.55},
-            "95% if calibrated": {"color": "#a9c6e4", "lw": 8 if few else 2},
-            "Observed": {"color": ORANGE, "marker": "o", "ms": 5 if few else 2, "lw": 1.4},
-        }
-
-    def __call__(self, ax: Axes) -> None:
-        from matplotlib.lines import Line2D
-        from matplotlib.patches import Patch
-
-        _unit_square(ax, self.question, "Reliability", self.subject, STRIP + 0.03)
-        line = partial(Line2D, [], [], solid_capstyle="butt")
-        kinds: Any = zip((Patch, line, line), self.styles.items(), strict=True)
-        legend(ax, self.legend_place, [kind(label=name, **style) for kind, (name, style) in kinds])
-
-
-def _bins(ax: Axes, bins: pl.DataFrame, frame: _Frame) -> None:
-    histogram, band, line = frame.styles.values()
-    floor = -0.02 - STRIP - 0.03
-    edges = np.append(bins["low"].to_numpy(), 1)
-    heights = STRIP * bins["share"].to_numpy() / bins["share"].to_numpy().max()
-    ax.stairs(floor + heights, edges, baseline=floor, fill=True, **histogram)
-    used = bins.drop_nulls("observed")
-    claimed = used["mean_score"].to_numpy()
-    ax.vlines(
-        claimed, used["band_low"].to_numpy() - 0.003, used["band_high"].to_numpy() + 0.003, **band
-    )
-    ax.plot(claimed, used["observed"].to_numpy(), **line)
-
-
-def reliability(
-    name: str,
-    caption: str,
-    bins: pl.DataFrame,
-    question: Question,
-    subject: str = "",
-    size: tuple[float, float] = (5.0, 4.6),
-) -> Plot:
-    """Observed against claimed, over the band of a calibrated model and a histogram of scores."""
-    crowded = ((bins["mean_score"] < 0.5) & (bins["observed"] > 0.75)).any()
-    place = "center right" if crowded else "upper left"
-    frame = _Frame(question, subject, bins.height <= 30, place)
-    return Plot(name, caption, partial(_bins, bins=bins, frame=frame), size, frame)
-
-
-def reliability_of_confidence(ax: Axes, predictions: Predictions, bins: int) -> None:
-    """A positive-class probability, read as confidence in the likelier class."""
-    paint(
-        reliability("", "", reliability_table(as_confidence(predictions), bins)[0], "correct"), ax
-    )
-
-
-def curves(
-    ax: Axes, tables: Mapping[str, pl.DataFrame], question: Question, subject: str = ""
-) -> None:
-    """Several tables of bins, by name."""
-    _unit_square(ax, question, "Reliability", subject)
-    lines = []
-    for (name, table), colour in zip(tables.items(), cycle(COLOURS)):
-        used = table.drop_nulls("observed")
-        x, y = used["mean_score"].to_numpy(), used["observed"].to_numpy()
-        lines += ax.plot(x, y, color=colour, lw=1.4, marker="o", ms=3, label=name)
-        ax.scatter(x, y, 250 * used["share"].to_numpy(), color=colour, alpha=0.35, lw=0)
-    legend(ax, handles=lines)
-
-
-def overlay(ax: Axes, sides: Mapping[str, Predictions], bins: int) -> None:
-    tables = {
-        n: reliability_table(side, bins)[0] for n, side in sides.items() if side.scale != "raw"
-    }
-    curves(ax, tables, next(iter(sides.values())).question)
-
-
-def corp(ax: Axes, steps: Steps, scale: Scale, question: Question) -> None:
-    scores = np.stack([steps.low, steps.high], 1).ravel()
-    if scale == "raw":
-        label(
-            ax,
-            "CORP curve: raw score",
-            "Raw score",
-            "Share positive" if question == "positive" else "Share right",
-        )
-        ax.set_ylim(-0.02, 1.02)
-    else:
-        _unit_square(ax, question, "CORP curve")
-        scores = as_probability(scores, scale)
-    ax.plot(
-        scores,
-        np.repeat(steps.rate, 2),
-        color=BLUE,
-        lw=1.6,
-        marker="o" if len(steps.rate) < 4 else "",
-    )
 
 
 def risk_coverage(ax: Axes, predictions: Predictions) -> None:

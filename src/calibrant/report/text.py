@@ -55,6 +55,12 @@ def as_text(page: Page) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
+def as_markdown_text(text: str) -> str:
+    """On one line, with each mark escaped. An underscore within a word is no mark."""
+    marks = r"[\\`*\[\]<>|&$~!]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(marks, r"\\\g<0>", text).replace("\n", " ")
+
+
 def markdown(page: Page) -> str:
     def literal(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|#!&$~@:\n]", lambda found: f"&#{ord(found[0])};", text)

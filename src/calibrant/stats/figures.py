@@ -113,6 +113,8 @@ class Metric(NamedTuple):
     """A raw score gives a ranking. It gives a decision only if it is confidence in one."""
     inflated: bool = False
     """Whether noise can only make it larger, as it does any mean of absolute gaps."""
+    title: str = ""
+    """Its name on a page, if its key will not do."""
 
 
 METRICS = {
@@ -121,45 +123,81 @@ METRICS = {
         lambda w: (w.reliability[1].ece, w.reliability[2]),
         headline=True,
         inflated=True,
+        title="ECE",
     ),
-    "mce": Metric("largest gap in any bin", lambda w: w.reliability[1].mce, inflated=True),
-    "smooth_ece": Metric("the ECE without bins", _smooth_ece, inflated=True),
+    "mce": Metric(
+        "largest gap in any bin", lambda w: w.reliability[1].mce, inflated=True, title="Largest gap"
+    ),
+    "smooth_ece": Metric("the ECE without bins", _smooth_ece, inflated=True, title="Smooth ECE"),
     "brier": Metric(
         "mean squared error; lower is better",
         lambda w: w.loss("brier", squared_errors, 2 if w.rows.question == "multiclass" else 1),
         headline=True,
+        title="Brier score",
     ),
     "log_loss": Metric(
         "mean surprise; lower is better",
         lambda w: w.loss("log_loss", log_losses, None),
         headline=True,
+        title="Log loss",
     ),
-    "auroc": Metric("ranking: 0.5 is chance, 1 is perfect", _auroc, headline=True, needs="ranking"),
+    "auroc": Metric(
+        "ranking: 0.5 is chance, 1 is perfect",
+        _auroc,
+        headline=True,
+        needs="ranking",
+        title="AUROC",
+    ),
     "accuracy": Metric(
         "share of predictions that are right",
         lambda w: w.mean(w.ranked, right_rows(w.ranked), 1),
         headline=True,
         needs="decision",
+        title="Accuracy",
     ),
     "aurc": Metric(
-        "area under the risk-coverage curve", lambda w: risk_curve(w.ranked).area, needs="decision"
+        "area under the risk-coverage curve",
+        lambda w: risk_curve(w.ranked).area,
+        needs="decision",
+        title="AURC",
     ),
-    "mcb": Metric("Brier score lost to miscalibration", lambda w: w.corp.mcb, inflated=True),
+    "mcb": Metric(
+        "Brier score lost to miscalibration",
+        lambda w: w.corp.mcb,
+        inflated=True,
+        title="Miscalibration",
+    ),
     "dsc": Metric(
-        "Brier score gained by discrimination", lambda w: w.corp.dsc, needs="ranking", inflated=True
+        "Brier score gained by discrimination",
+        lambda w: w.corp.dsc,
+        needs="ranking",
+        inflated=True,
+        title="Discrimination",
     ),
-    "unc": Metric("Brier score of the base rate", lambda w: w.corp.unc, needs="ranking"),
+    "unc": Metric(
+        "Brier score of the base rate", lambda w: w.corp.unc, needs="ranking", title="Uncertainty"
+    ),
     "slope": Metric(
-        "1 is ideal; under 1 is too extreme", partial(_line, of_slope=True), headline=True
+        "1 is ideal; under 1 is too extreme",
+        partial(_line, of_slope=True),
+        headline=True,
+        title="Slope",
     ),
     "intercept": Metric(
-        "0 is ideal; under 0 is too high", partial(_line, of_slope=False), headline=True
+        "0 is ideal; under 0 is too high",
+        partial(_line, of_slope=False),
+        headline=True,
+        title="Intercept",
     ),
     "gap_low": Metric(
-        "score minus rate, in bins below 0.5", lambda w: w.reliability[1].gap(high=False)
+        "score minus rate, in bins below 0.5",
+        lambda w: w.reliability[1].gap(high=False),
+        title="Gap, low scores",
     ),
     "gap_high": Metric(
-        "score minus rate, in bins from 0.5", lambda w: w.reliability[1].gap(high=True)
+        "score minus rate, in bins from 0.5",
+        lambda w: w.reliability[1].gap(high=True),
+        title="Gap, high scores",
     ),
 }
 """Every analysis, page, gate and study takes its list of metrics from here."""

@@ -9,11 +9,14 @@ from scipy.special import betainc
 from calibrant.data.predictions import Predictions
 from calibrant.metrics.binned import Bins
 from calibrant.metrics.scores import right_rows
-from calibrant.numerics.arrays import Array, ratio
-from calibrant.numerics.binning import bin_edges, bin_index
+from calibrant.numerics.arrays import Array, logit, ratio, sigmoid
+from calibrant.numerics.binning import bin_edges, bin_index, quantiles
 from calibrant.numerics.scales import Binning
 from calibrant.stats.cells import summarise
 from calibrant.stats.intervals import TAIL, Interval
+
+PILED = 0.8  # of the weight, within 0.1 of an end
+NEAREST = 1e-6  # to 0 or 1, that a plot tells apart
 
 
 def _binomial_quantile(level: float, trials: Array, chance: Array) -> Array:
@@ -35,8 +38,27 @@ def reliability(
 
     A calibrated model's observed rate would lie in a bin's band 95% of the time.
     """
-    weight = predictions.weight
-    edges = bin_edges(predictions.probability, weight, bins, binning)
+    edges = bin_edges(predictions.probability, predictions.weight, bins, binning)
+    return _in_bins(predictions, edges)
+
+
+def is_piled(bins: pl.DataFrame) -> bool:
+    """Whether nearly all the scores are so near 0 or 1 that even axes would not show them."""
+    if bins.is_empty():
+        return False
+    off = np.abs(bins["mean_score"].to_numpy() - 0.5)
+    return bool(bins["share"].to_numpy()[(off > 0.4) & (off < 0.5)].sum() >= PILED)
+
+
+def by_odds(predictions: Predictions, bins: int) -> pl.DataFrame:
+    """As the table of `reliability`, with bins of equal width in log-odds."""
+    some = quantiles(predictions.probability, predictions.weight, 200)
+    low, high = logit(some[[0, -1]], NEAREST) if len(some) else np.zeros(2)
+    inner = np.unique(sigmoid(np.linspace(low, high, bins + 1)[1:-1]))
+    return _in_bins(predictions, np.concatenate([[0.0], inner, [1.0]]))[0]
+
+
+def _in_bins(predictions: Predictions, edges: Array) -> tuple[pl.DataFrame, Bins, Interval]:
     index, size = bin_index(predictions.probability, edges[1:-1]), len(edges) - 1
     cells = summarise(predictions, index, size)
     rows = cells.cases[0]

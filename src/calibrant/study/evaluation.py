@@ -1,6 +1,6 @@
 """One network's predictions, and then its figures, plots and MLflow record."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -45,6 +45,8 @@ class Findings:
     plots: list[Plot] = field(default_factory=list)
     scores: Scores = field(default_factory=Scores)
     keypoints: list[dict[str, Any]] = field(default_factory=list)
+    bins: pl.DataFrame | None = None
+    """Those of its reliability plot, if the report shows its `plots`."""
 
 
 def predictions(network: Network, trained: Trained, images: HeldOut) -> Predicted:
@@ -100,7 +102,7 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     record.add_json("config.json", study.model_dump())
     record.files[WEIGHTS] = save(trained.weights)
     for name, calibrator in calibrators.items():
-        record.add_calibrator(name, calibrator, "calibrators/")
+        record.add_calibrator(name, calibrator, "calibrators/", after=f"{name}/")
     first, subject = next(iter(images.test)), shorten(job.variant.rpartition(":")[2], 16)
     drawn = [record.add_plot(p) for p in plots_of(found, test, first, within, subject)]
 
@@ -111,4 +113,5 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     row = identity | axes | words | {"images": items} | record.metrics
     record.metrics |= {f"keypoint/{own['keypoint']}/ece": own["ece"] for own in keypoints}
     probes, keypoints = ([identity | line for line in lines] for lines in (probes, keypoints))
-    return Findings(network, "", row, probes, drawn if on_page else [], scores, keypoints), record
+    findings = Findings(network, "", row, probes, scores=scores, keypoints=keypoints)
+    return replace(findings, plots=drawn, bins=found.bins) if on_page else findings, record

@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from calibrant.analyses.audit.scores import AuditResult
 from calibrant.numerics.arrays import Array
+from calibrant.report import reliability
 from calibrant.report.canvas import BLUE, GREY, ORANGE, label, legend
 from calibrant.report.page import Plot
-from calibrant.report.plots import BELOW, TICKS, reliability
+from calibrant.report.reliability import BELOW, TICKS
 from calibrant.study.training.items import Images, Items
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SIZE = (3.4, 3.6)
-EXAMPLES = 8
+EXAMPLES, ACROSS = 8, 4
 MOST_DOTS = 2_000
 
 
@@ -86,52 +87,63 @@ def _error_plot(confidence: Array, table: pl.DataFrame, within: float, subject: 
 
 
 @dataclass(frozen=True)
-class _Strip:
-    """The first few images in a row."""
+class _Sheet:
+    """The first few images in rows, with room for two lines of text under each."""
 
     pixels: bytes
     frames: Array = field(compare=False)
 
     @property
-    def starts(self) -> Array:
-        return (self.frames.shape[2] * 17 // 16 + 1) * np.arange(len(self.frames) + 1)
+    def corners(self) -> tuple[Array, Array]:
+        count, height, width = self.frames.shape
+        row, column = np.divmod(np.arange(count), ACROSS)
+        return column * 1.08 * width, row * (height + 0.42 * max(height, width))
 
     def __call__(self, ax: Axes) -> None:
-        _, height, width = self.frames.shape
-        gaps = ((0, 0), (0, 0), (0, self.starts[1] - width))
-        strip = np.pad(self.frames, gaps, constant_values=np.nan)
-        ax.imshow(np.hstack(list(strip)), cmap="gray", interpolation="nearest")
-        ax.set(xlim=(-0.5, self.starts[-1] - 0.5), ylim=(height - 0.5, -0.5))
+        (_, height, width), (lefts, tops) = self.frames.shape, self.corners
+        shades: dict[str, Any] = {
+            "cmap": "gray",
+            "vmin": self.frames.min(),
+            "vmax": self.frames.max(),
+        }
+        for frame, left, top in zip(self.frames, lefts - 0.5, tops - 0.5, strict=True):
+            extent = left, left + width, top + height, top
+            ax.imshow(frame, extent=extent, interpolation="nearest", **shades)
+        ax.set(xlim=(-0.5, 1.08 * ACROSS * width), ylim=(tops[-1] + 1.3 * height, -0.5))
+        ax.set_position((0.01, 0.01, 0.98, 0.89))
         ax.set_axis_off()
 
 
 def _examples(
-    ax: Axes, strip: _Strip, table: pl.DataFrame, confidence: Array, subject: str
+    ax: Axes, sheet: _Sheet, table: pl.DataFrame, confidence: Array, subject: str
 ) -> None:
     points = table["keypoint"].n_unique() if "keypoint" in table else 1
-    starts, (_, _, width) = strip.starts[:-1], strip.frames.shape
-    shown, left = table.head(len(starts) * points), np.repeat(starts, points)
+    count, height, width = sheet.frames.shape
+    shown, (left, top) = table.head(count * points), np.repeat(sheet.corners, points, axis=1)
     x, y, true_x, true_y = shown.select("x", "y", "true_x", "true_y").to_numpy().T
-    ax.plot(
-        true_x + left, true_y, "o", mfc="none", mec="#3ddc84", ms=13 if points == 1 else 9, mew=1.5
-    )
-    ax.plot(x + left, y, "x", color="#ff5a36", ms=7, mew=2)
+    ring: dict[str, Any] = {
+        "mfc": "none",
+        "mec": "#3ddc84",
+        "ms": 13 if points == 1 else 9,
+        "mew": 1.5,
+    }
+    ax.plot(true_x + left, true_y + top, "o", **ring)
+    ax.plot(x + left, y + top, "x", color="#ff5a36", ms=7, mew=2)
     visible = shown["visible"].to_numpy().reshape(-1, points).sum(1)
     means = confidence[: shown.height].reshape(-1, points).mean(1)
-    for start, seen, mean in zip(starts, visible, means, strict=True):
+    for start, end, seen, mean in zip(*sheet.corners, visible, means, strict=True):
         text = f"{seen} of {points} visible\nmean conf. {mean:.2f}"
         if points == 1:
             text = f"{'visible' if seen else 'removed'}\nconfidence {mean:.2f}"
-        below = ax.get_xaxis_transform()
-        ax.text(start + width / 2, -0.04, text, transform=below, ha="center", va="top", fontsize=9)
-    _title(ax, f"True position (ring) and prediction (cross): {subject}")
+        ax.text(start + width / 2, end + 1.02 * height, text, ha="center", va="top", fontsize=9)
+    _title(ax, f"Truth (ring) and prediction (cross): {subject}")
 
 
 def plots_of(
     found: AuditResult, table: pl.DataFrame, first: Items, within: float, subject: str
 ) -> list[Plot]:
     """`first` begins the test items, and `table` has the predictions for all of them."""
-    plots = [reliability("reliability", BELOW, found.bins, "correct", subject, SIZE)]
+    plots = [reliability.plot("reliability", BELOW, found.bins, "correct", subject, SIZE)]
     if not isinstance(first, Images):
         return plots
     confidence, visible = found.dataset.predictions.probability, table["visible"].to_numpy()
@@ -141,7 +153,7 @@ def plots_of(
     plots.append(_error_plot(confidence, table, within, subject))
     if first.inputs.ndim == 4 and first.position.shape[-1] == 2:
         frames = first.inputs[:EXAMPLES].float().mean(1).numpy()
-        strip = _Strip(frames.tobytes(), frames)
-        draw = partial(_examples, strip=strip, table=table, confidence=confidence, subject=subject)
-        plots.append(Plot("examples", "The first test images.", draw, (10.4, 2.2), strip))
+        sheet = _Sheet(frames.tobytes(), frames)
+        draw = partial(_examples, sheet=sheet, table=table, confidence=confidence, subject=subject)
+        plots.append(Plot("examples", "The first test images.", draw, (4.8, 3.6), sheet))
     return plots

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -10,19 +11,21 @@ import polars as pl
 from calibrant.batch.summary import Summary
 from calibrant.conf.schema import STUDY_FIGURES
 from calibrant.errors import count
+from calibrant.report import reliability
 from calibrant.report.page import Page, Plot, Table
 from calibrant.study import plots
 from calibrant.study.figures import CALIBRATORS
+from calibrant.study.terms import term_of
 
-MAIN_FIGURES = {"ece": "ECE", "auroc": "AUROC"} | STUDY_FIGURES
-CLASSIFIER_FIGURES = {
-    "accuracy": "accuracy",
-    "ece": "ECE",
-    "calibrated/ece": "ECE, calibrated",
-    "log_loss": "log loss",
-    "calibrated/log_loss": "log loss, calibrated",
-    "auroc": "AUROC",
-}
+MAIN_FIGURES = ("verdict", "behaves_like", "ece", "calibrated/ece", "auroc", *STUDY_FIGURES)
+CLASSIFIER_FIGURES = (
+    "accuracy",
+    "ece",
+    "calibrated/ece",
+    "log_loss",
+    "calibrated/log_loss",
+    "auroc",
+)
 MORE_FIGURES = ("gap_low", "gap_high", "brier", "log_loss", "best_within")
 SWEEP_FIGURES = (
     "ece",
@@ -40,18 +43,26 @@ def plot_name(*parts: str) -> str:
     return re.sub("[:/]", "_", "_".join(parts))
 
 
-def _by_variant(
-    summary: Summary, figures: Mapping[str, str], words: Sequence[str] = ()
-) -> pl.DataFrame:
-    """Figures down and variants across, which fits a terminal while the variants are few."""
-    names = {word: word for word in words}
-    names |= {key: name for key, name in figures.items() if key in summary.figures}
-    columns = {row["variant"]: [row[key] for key in names] for row in summary.shown().to_dicts()}
-    return pl.DataFrame({"": list(names.values()), **columns})
+def _by_variant(title: str, summary: Summary, figures: Sequence[str], caption: str) -> Table:
+    """Figures down, and variants across from the lowest ECE. It fits while they are few."""
+    terms = {key: term_of(key) for key in figures if key in summary.mean}
+    rows = summary.shown()[summary.mean["ece"].arg_sort(nulls_last=True)].to_dicts()
+    columns = {row["variant"]: [row[key] for key in terms] for row in rows}
+    frame = pl.DataFrame({"": [term.name for term in terms.values()], **columns})
+    return Table(title, frame, caption, meanings=dict(terms.values()))
 
 
-def _prefixed(summary: Summary, *prefixes: str) -> dict[str, str]:
-    return {name: name for name in summary.figures if name.partition("/")[0] in prefixes}
+def _prefixed(summary: Summary, *prefixes: str) -> list[str]:
+    return [name for name in summary.figures if name.rpartition("/")[0] in prefixes]
+
+
+def _reliability(curves: Mapping[str, pl.DataFrame]) -> list[Plot]:
+    draw = partial(reliability.curves, tables=curves, question="correct", square=reliability.EVEN)
+    caption = (
+        "Each variant at its first seed. An honest one follows the diagonal, and an overconfident "
+        "one lies below it. A disc's area shows its share of the predictions."
+    )
+    return [Plot("reliability", caption, draw)] if curves else []
 
 
 def _probe_plots(probes: Summary) -> list[Plot]:
@@ -85,19 +96,16 @@ def study_page(
     summary: Summary,
     probes: Summary,
     keypoints: Summary,
+    curves: Mapping[str, pl.DataFrame],
     pictures: Mapping[str, Sequence[Plot]],
     lead: Sequence[str],
 ) -> Page:
-    def detail(title: str, figures: Mapping[str, str], caption: str) -> Table:
-        return Table(title, _by_variant(summary, figures), caption, brief=False)
+    def detail(title: str, figures: Sequence[str], caption: str) -> Table:
+        return replace(_by_variant(title, summary, figures, caption), brief=False)
 
     classifies = "good_rate" not in networks
     noun = "items" if classifies else "images"
-    main = (
-        _by_variant(summary, CLASSIFIER_FIGURES, ["verdict"])
-        if classifies
-        else _by_variant(summary, MAIN_FIGURES, ["verdict", "behaves_like"])
-    )
+    main = ("verdict", *CLASSIFIER_FIGURES) if classifies else MAIN_FIGURES
     plotted = ("ece", "calibrated/log_loss") if classifies else ("ece", "auroc")
 
     size = (5.0, 1.6 + 0.4 * summary.mean.height)
@@ -105,7 +113,8 @@ def study_page(
     figures = ("ece", "calibrated/ece", "brier", "calibrated/brier")
     others = _prefixed(summary, "interval", "train", "fitted_on_train", "clipped")
     blocks: list[Table | Plot | str] = [
-        Table(f"Figures on the test {noun}", main, SPREAD),
+        _by_variant(f"Figures on the test {noun}", summary, main, SPREAD),
+        *_reliability(curves),
         *(Plot(plot_name(f), "One dot a seed.", partial(dots, figure=f), size) for f in plotted),
         _keypoints_table(keypoints),
         Table(
@@ -116,7 +125,9 @@ def study_page(
             "The Brier score shows how much the calibrated confidence still tells.",
             brief=False,
         ),
-        detail("Each calibrator", _prefixed(summary, *CALIBRATORS), SPREAD),
+        detail(
+            "Each calibrator", _prefixed(summary, *CALIBRATORS), f"On the test {noun}. {SPREAD}"
+        ),
         detail(
             "Which question does each head answer?",
             _prefixed(summary, "present", "visible"),
@@ -125,9 +136,9 @@ def study_page(
         detail(
             "Against the ideal observer",
             _prefixed(summary, "ideal"),
-            "The exact posterior, which knows how the images are made.",
+            "It knows how the images are made, so no head can do better.",
         ),
-        detail("More figures", {name: name for name in MORE_FIGURES} | others, SPREAD),
+        detail("More figures", [*MORE_FIGURES, *others], SPREAD),
         *_probe_plots(probes),
     ]
     for heading, drawn in pictures.items():
@@ -137,7 +148,7 @@ def study_page(
 
 
 def _swept(summary: Summary) -> Sequence[str]:
-    return SWEEP_FIGURES if "good_rate" in summary.figures else list(CLASSIFIER_FIGURES)
+    return SWEEP_FIGURES if "good_rate" in summary.figures else CLASSIFIER_FIGURES
 
 
 def _sweep_plots(networks: pl.DataFrame, summary: Summary, axes: Sequence[str]) -> list[Plot]:
@@ -176,6 +187,8 @@ def sweep_page(
     if networks["variant"].n_unique() > 1:
         keys.append("variant")
     table = summary.shown().select(*keys, "verdict", *_swept(summary))
+    more = table.drop("verdict", "ece", "auroc")
+    names = {figure: term_of(figure).name for figure in _swept(summary) if figure in more}
     ranked = summary.mean.sort("ece", maintain_order=True).select("point", "variant", "ece").rows()
     lead = [
         f"{word} ECE: {ece:.3f}, for {variant} at {point}."
@@ -183,13 +196,13 @@ def sweep_page(
     ]
     return Page(
         f"Sweep {name}: {count(networks['point'].n_unique(), 'point')}",
-        [*cautions, *lead],
+        [*cautions, *lead, "To compare two networks' plots, select their runs in calibrant ui."],
         [
             Table(
                 "Calibration and ranking", table.select(*keys, "verdict", "ece", "auroc"), SPREAD
             ),
             *_sweep_plots(networks, summary, axes),
             *_probe_plots(probes),
-            Table("More figures", table.drop("verdict", "ece", "auroc"), SPREAD, brief=False),
+            Table("More figures", more.rename(names), SPREAD, brief=False),
         ],
     )

@@ -53,6 +53,10 @@ class Plan:
     def reused(self) -> int:
         return len({network.key for network in self.networks}) - self.to_train
 
+    @property
+    def swept(self) -> list[str]:
+        return list({key: None for network in self.networks for key in network.point.overrides})
+
     def announce(self) -> None:
         if self.stacks:
             steps = sum(map(steps_of, self.stacks))

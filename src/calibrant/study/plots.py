@@ -8,6 +8,7 @@ import polars as pl
 
 from calibrant.batch.summary import Summary
 from calibrant.report.canvas import COLOURS, label, legend, name_rows
+from calibrant.study.terms import term_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,11 +22,19 @@ def _lines(frame: pl.DataFrame, by: str) -> list[tuple[str, pl.DataFrame, str]]:
     ]
 
 
+def _in_order(values: pl.Series) -> list[str]:
+    """An axis's values: rising if they are numbers, and else as they were given."""
+    values = values.unique(maintain_order=True)
+    numbers = values.cast(pl.Float64, strict=False)
+    return (values if numbers.has_nulls() else values.gather(numbers.arg_sort())).to_list()
+
+
 def curve(ax: Axes, summary: Summary, axis: str, figure: str) -> None:
     """One line a variant along the one axis. The shade spans the seeds."""
     ends = {name: getattr(summary, name)[figure] for name in ("mean", "low", "high")}
     table = summary.mean.select("variant", axis, **ends)
-    values = table[axis].unique(maintain_order=True).to_list()
+    values, shown = _in_order(table[axis]), term_of(figure).name
+    table = table.sort(pl.col(axis).cast(pl.Enum(values)), maintain_order=True)
     for name, part, colour in _lines(table, "variant"):
         x = [values.index(value) for value in part[axis]]
         ax.plot(x, part["mean"].to_numpy(), "o-", ms=4, color=colour, label=name)
@@ -33,7 +42,7 @@ def curve(ax: Axes, summary: Summary, axis: str, figure: str) -> None:
             x, part["low"].to_numpy(), part["high"].to_numpy(), color=colour, alpha=0.2, lw=0
         )
     _ticks(ax.set_xticks, values)
-    label(ax, f"{figure} along the sweep", axis, figure)
+    label(ax, f"{shown} along the sweep", axis, shown)
     legend(ax, "best")
 
 
@@ -43,7 +52,7 @@ def _ticks(setter: Any, values: Sequence[str]) -> None:
 
 
 def heat_map(ax: Axes, means: pl.DataFrame, axes: Sequence[str], variant: str, figure: str) -> None:
-    down, across = (means[axis].unique(maintain_order=True).to_list() for axis in axes)
+    down, across = (_in_order(means[axis]) for axis in axes)
     grid = np.full((len(down), len(across)), np.nan)
     for row, column, mean in means.filter(variant=variant).select(*axes, figure).rows():
         grid[down.index(row), across.index(column)] = np.nan if mean is None else mean
@@ -63,7 +72,7 @@ def heat_map(ax: Axes, means: pl.DataFrame, axes: Sequence[str], variant: str, f
             )
     _ticks(ax.set_xticks, across)
     _ticks(ax.set_yticks, down)
-    label(ax, f"{figure}: {variant}", axes[1], axes[0])
+    label(ax, f"{term_of(figure).name}: {variant}", axes[1], axes[0])
 
 
 def dots(ax: Axes, networks: pl.DataFrame, rows: str, figure: str) -> None:
@@ -84,7 +93,7 @@ def dots(ax: Axes, networks: pl.DataFrame, rows: str, figure: str) -> None:
         )
     name_rows(ax, names, 48)
     ax.locator_params(axis="x", nbins=5)
-    label(ax, f"{figure} of each seed", figure, "")
+    label(ax, f"{term_of(figure).name} of each seed", term_of(figure).name, "")
     if rows != "variant":
         legend(ax, "best")
 
@@ -99,8 +108,8 @@ def during_training(ax: Axes, means: pl.DataFrame, variant: str, figure: str) ->
     ax.set_ylim(0, None)
     label(
         ax,
-        f"{figure} during training: {variant}",
+        f"{term_of(figure).name} during training: {variant}",
         "Step",
-        "confidence (solid), good rate (dotted)" if figure == "confidence" else figure,
+        "Confidence (solid), share right (dotted)" if figure == "confidence" else "ECE",
     )
     legend(ax, "best")

@@ -42,6 +42,8 @@ class StudyResult(Result):
     """Figures during training, by step."""
     keypoints: Summary
     """Each keypoint's verdict and figures, if an image has several."""
+    curves: dict[str, pl.DataFrame]
+    """Each variant's bins, at the first seed."""
     pictures: dict[str, list[Plot]]
     reasons: dict[str, list[str]]
     """Why networks failed, by point."""
@@ -67,7 +69,7 @@ class StudyResult(Result):
                 named = [
                     replace(plot, name=plot_name(job.variant, plot.name)) for plot in entry.plots
                 ]
-                pictures[f"{job.variant}, seed {job.seed}"] = named
+                pictures[f"Plots of {job.variant}, seed {job.seed}"] = named
         networks = pl.DataFrame([e.row for e in found if e.row], infer_schema_length=None)
         probes = pl.DataFrame([probe for entry in found for probe in entry.probes])
         keypoints = pl.DataFrame(
@@ -84,6 +86,7 @@ class StudyResult(Result):
             {f: Leaderboard.of(entrants, f, with_seeds=True) for f in ranked},
             summarise(probes, ["point", "variant", "step"]),
             summarise(keypoints, ["point", "variant", "keypoint"], ["verdict"]),
+            {e.network.job.variant: e.bins for e in found if e.bins is not None},
             pictures,
             reasons,
             work,
@@ -198,7 +201,8 @@ class StudyResult(Result):
             page = sweep_page(*shared, study.axes, self.cautions)
         else:
             lead = [*self._conclusion(), *self.cautions]
-            page = study_page(*shared, self.keypoints, self.pictures, lead)
+            lead += wording.next_step(self.networks, self.summary.mean)
+            page = study_page(*shared, self.keypoints, self.curves, self.pictures, lead)
         if all(len(contest.models) == 1 for contest in self.board.contests):
             return page
         ranked = blocks.leaderboard(self.board, model="variant", brief=not study.is_sweep)

@@ -15,7 +15,7 @@ from calibrant.conf.schema import Sharpening
 from calibrant.data import roles
 from calibrant.files import plain
 from calibrant.numerics.arrays import logit
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.canvas import paint
 from calibrant.report.page import Page, Plot, Table
 from calibrant.tracking.record import Record
@@ -66,11 +66,16 @@ class SharpeningResult(Result):
             *("verdict", "gap_low", "gap_high", "brier", "auroc", "accuracy"),
             T=pl.col("temperature").round(2).cast(pl.String),
         )
-        blocks: list[Table | Plot] = [Table("Figures", table)]
+        tables = {f"strength {entry.strength:g}": entry.found.bins for entry in self.strengths}
+        together = partial(reliability.curves, tables=tables, question="positive")
+        blocks: list[Table | Plot] = [
+            Table("Figures", table),
+            Plot("reliability", reliability.S_SHAPE, together),
+        ]
         for number, entry in enumerate(self.strengths):
             subject, bins = f"strength {entry.strength:g}", entry.found.bins
-            draw = partial(paint, plots.reliability("", "", bins, "positive", subject))
-            blocks.append(Plot(f"reliability_{number}", plots.S_SHAPE, draw, (3.4, 3.6)))
+            draw = partial(paint, reliability.plot("", "", bins, "positive", subject))
+            blocks.append(Plot(f"reliability_{number}", reliability.S_SHAPE, draw, (3.4, 3.6)))
         lead = [
             "AUROC and accuracy are the same at every strength, "
             "which is why the fault goes unseen.",

@@ -53,6 +53,20 @@ def faulty_keypoints(summary: pl.DataFrame, keypoints: pl.DataFrame) -> list[str
     return said
 
 
+def next_step(networks: pl.DataFrame, means: pl.DataFrame) -> list[str]:
+    """For the variant with the lowest ECE. `means` are over seeds."""
+    if _all_alike(networks):
+        return []
+    best = means.sort("ece", nulls_last=True, maintain_order=True).row(0, named=True)
+    before, after = best["ece"], best["calibrated/ece"]
+    if best["verdict"] in FAULTS and after is not None and after < before:
+        return [
+            f"Next, give {best['variant']} a calibrator: one takes its ECE from {before:.3f} to "
+            f"{after:.3f}. Each network's run in MLflow holds its own."
+        ]
+    return ["Next, see whether this holds under other settings, with calibrant sweep."]
+
+
 def _against(board: Leaderboard, variant: str, baseline: str, figure: str, seeds: int) -> str:
     contest = next(iter(board.contests), None)
     if contest is None or not {variant, baseline} <= set(contest.models):
@@ -102,7 +116,7 @@ def conclusion(networks: pl.DataFrame, board: Leaderboard, within: float) -> lis
     if _all_alike(networks):
         return []
     ranked = summarise(networks, ["variant"]).mean.sort("ece", maintain_order=True).to_dicts()
-    best, worst, question = ranked[0], ranked[-1], f"P(error under {within:g})"
+    best, worst, question = ranked[0], ranked[-1], f"the chance of an error under {within:g}"
     name = best["variant"]
     if len(ranked) == 1:
         return [f"The {name} head has ECE {best['ece']:.3f} against {question}."]

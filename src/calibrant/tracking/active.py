@@ -24,7 +24,10 @@ def log(record: Record, *, name: str, prefix: str, step: int) -> str:
         return _into(run.info.run_id, record, (start or name).strip("/"), step)
     experiment = os.environ.get("MLFLOW_EXPERIMENT_ID")  # as mlflow.set_experiment leaves it
     uri = mlflow.get_tracking_uri() if experiment or mlflow.is_tracking_uri_set() else None
-    with connect(Store(), uri=uri, experiment=experiment) as tracker, tracker.run(name) as run_id:
+    with (
+        connect(Store(), uri=uri, experiment=experiment) as tracker,
+        tracker.numbered_run(name) as run_id,
+    ):
         tracker.publish(run_id, record, step=step)
     return run_id
 

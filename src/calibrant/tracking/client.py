@@ -7,19 +7,18 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
-from calibrant.calibrators import Calibrator
 from calibrant.errors import CalibrantError, TrackingError, shorten
 from calibrant.runtime.environment import local_only, unset, variables
 from calibrant.tracking.library import mlflow
 from calibrant.tracking.location import Location, locate
-from calibrant.tracking.packaging import save_model
-from calibrant.tracking.record import Promotion, Record
+from calibrant.tracking.models import Models
+from calibrant.tracking.record import Record
 
 REGISTRY = "MLFLOW_REGISTRY_URI"
 SETTINGS = {
@@ -54,12 +53,24 @@ def _will_last(error: Exception) -> bool:
     return isinstance(error, ImportError) or (400 <= status < 500 and status != 429)
 
 
+def _metrics(record: Record, step: int, links: dict[str, dict[str, str]]) -> list[Any]:
+    """`links` tie some of them to a model."""
+    now = int(time.time() * 1000)
+    points = {name: [(step, value)] for name, value in record.metrics.items()} | record.curves
+    return [
+        # MLflow would store infinity as a large number, which reads as a result.
+        mlflow.entities.Metric(
+            name, float(value) if math.isfinite(value) else math.nan, now, at, **links.get(name, {})
+        )
+        for name, curve in points.items()
+        for at, value in curve
+    ]
+
+
 class Client:
     def __init__(self, location: Location, registry: str | None = None) -> None:
         self.location = location
         self.scratch: Path | None = None
-        self._models: dict[tuple[str, str], str] = {}
-        """Those logged so far, by run and name, so that a retry logs none twice."""
         registry = registry or os.environ.get(REGISTRY)
         self._registry = locate(None, registry).address if registry else location.address
         uri = location.address.for_client
@@ -71,6 +82,7 @@ class Client:
                 create_engine(uri, poolclass=NullPool).connect().close()
             # MLflow has one place for credentials, so a registry's own must stay in its URI.
             self.mlflow = mlflow.MlflowClient(uri, self._registry.uri if registry else uri)
+        self._models = Models(self.mlflow)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -100,65 +112,21 @@ class Client:
         self, run_id: str, record: Record, *, folder: str | None = None, step: int = 0
     ) -> dict[str, str]:
         """Its files go in `folder`. Returns its first model's `model_uri`, and `registered`."""
-        entities, now = mlflow.entities, int(time.time() * 1000)
-        points = {name: [(step, value)] for name, value in record.metrics.items()} | record.curves
-        metrics = [
-            # MLflow would store infinity as a large number, which reads as a result.
-            entities.Metric(name, float(value) if math.isfinite(value) else math.nan, now, at)
-            for name, curve in points.items()
-            for at, value in curve
-        ]
+        entities = mlflow.entities
         params = [entities.Param(name, str(value)[:6_000]) for name, value in record.params.items()]
         tags = [entities.RunTag(name, str(value)[:8_000]) for name, value in record.tags.items()]
         with self.explained(), tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
-            self.mlflow.log_batch(run_id, metrics, params, tags, synchronous=True)
             for name, content in record.files.items():
                 (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
+            models = self._models.log(run_id, record, Path(scratch))
+            metrics = _metrics(record, step, self._models.links(run_id, record))
+            self.mlflow.log_batch(run_id, metrics, params, tags, synchronous=True)
             self.mlflow.log_artifacts(run_id, scratch, folder)
-            if not folder and (plot := record.files.get("plots/reliability.png")):
-                image = Image.open(io.BytesIO(plot))  # for the chart view
+            if record.image and not folder:
+                image = Image.open(io.BytesIO(record.image))
                 self.mlflow.log_image(run_id, image, key="reliability", step=0, synchronous=True)
-            return self._log_models(run_id, record) if record.models else {}
-
-    def _log_models(self, run_id: str, record: Record) -> dict[str, str]:
-        experiment = self.mlflow.get_run(run_id).info.experiment_id
-        models = [self._log_model(experiment, run_id, *entry) for entry in record.models.items()]
-        self.mlflow.log_outputs(run_id, [mlflow.entities.LoggedModelOutput(m, 0) for m in models])
-        where = {"model_uri": f"models:/{models[0]}"}
-        if record.register:
-            where["registered"] = self._register(
-                record.register, models[0], run_id, record.promotion
-            )
-        return where
-
-    def _log_model(self, experiment: str, run_id: str, name: str, calibrator: Calibrator) -> str:
-        if (run_id, name) in self._models:
-            return self._models[run_id, name]
-        model_id = self.mlflow.create_logged_model(experiment, name, run_id).model_id
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            save_model(calibrator, Path(folder), run_id, model_id)
-            self.mlflow.log_model_artifacts(model_id, folder)
-        self.mlflow.finalize_logged_model(model_id, "READY")
-        self._models[run_id, name] = model_id
-        return model_id
-
-    def _register(self, name: str, model_id: str, run_id: str, promotion: Promotion | None) -> str:
-        try:
-            self.mlflow.create_registered_model(name)
-        except mlflow.MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        # Given the model's URI, the registry would look for it under the global tracking URI.
-        source = self.mlflow.get_logged_model(model_id).artifact_location
-        create = partial(self.mlflow.create_model_version, name, source, run_id, model_id=model_id)
-        if promotion is None:
-            return f"models:/{name}/{create().version}"
-        alias, replaces, reason, tags = promotion
-        named = self.mlflow.get_registered_model(name).aliases.get(alias)
-        if (named and f"models:/{name}/{named}") != replaces:
-            raise CalibrantError(f"Nothing was promoted: models:/{name}@{alias} has since moved.")
-        tags = tags | ({"calibrant.replaces": replaces} if replaces else {})
-        version = create(tags=tags, description=reason).version
-        self.mlflow.set_registered_model_alias(name, alias, version)
-        return f"models:/{name}/{version}"
+            where = {"model_uri": f"models:/{models[0]}"} if models else {}
+            if record.register:
+                where["registered"] = self._models.register(run_id, record, models[0])
+            return where

@@ -1,9 +1,10 @@
 """A store's runs in MLflow: starting them, ending them, and closing those whose process died."""
 
+import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from calibrant.errors import CalibrantError
@@ -20,9 +21,11 @@ from calibrant.tracking.tags import (
     FAILURE_TAG,
     FIELDS_TAG,
     GATE_TAG,
+    NUMBER_TAG,
     PARENT_TAG,
     SCHEDULE_OWNER_TAG,
     SCHEDULE_TAG,
+    SERIES_TAG,
 )
 
 PROCESS_TAG = "calibrant.owner"
@@ -126,6 +129,16 @@ class Tracker:
             raise
         self._end(run_id, "FAILED" if failure else "FINISHED", failure)
 
+    def numbered_run(self, name: str, detail: str = "") -> AbstractContextManager[str]:
+        """As `run`, with #2, #3 and so on after a name that has been used, and then `detail`."""
+        series = hashlib.sha256(name.encode()).hexdigest()[:16]
+        condition = f"tags.`{SERIES_TAG}` = '{series}'"
+        last = next(runs.search(self.client, condition, experiment=self.experiment, page=1), None)
+        number = int(last.data.tags.get(NUMBER_TAG, 0)) + 1 if last else 1
+        words = name, f"#{number}" if last else "", detail
+        tags = {SERIES_TAG: series, NUMBER_TAG: str(number)}
+        return self.run(" ".join(filter(None, words)), tags=tags)
+
     def _end(self, run_id: str, status: str, reason: str = "") -> None:
         with self.client.explained():
             self.client.mlflow.set_terminated(run_id, status)
@@ -166,14 +179,10 @@ class Tracker:
     def add_fields(self, names: Sequence[str]) -> None:
         """Make these parameters columns of the runs table that `calibrant ui` opens."""
         with self.client.explained():
-            known = list(dict.fromkeys([*names, *self.fields]))[:MOST_FIELDS]
-            self.client.mlflow.set_experiment_tag(self.experiment, FIELDS_TAG, ",".join(known))
-
-    @property
-    def fields(self) -> list[str]:
-        with self.client.explained():
-            tags = self.client.mlflow.get_experiment(self.experiment).tags
-        return list(filter(None, tags.get(FIELDS_TAG, "").split(",")))
+            old = self.client.mlflow.get_experiment(self.experiment).tags.get(FIELDS_TAG, "")
+            known = list(filter(None, dict.fromkeys([*names, *old.split(",")])))[:MOST_FIELDS]
+            if (new := ",".join(known)) != old:
+                self.client.mlflow.set_experiment_tag(self.experiment, FIELDS_TAG, new)
 
     def publish(self, run_id: str, record: Record, *, step: int = 0) -> dict[str, str]:
         """Write a run, keep a copy of its report in the store, and say where to find them."""

@@ -5,11 +5,12 @@ import shlex
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from calibrant.analyses import detectors
-from calibrant.analyses.audit import segments, trend
+from calibrant.analyses.audit import Audit, segments, trend
 from calibrant.analyses.audit.scores import AuditResult
 from calibrant.analyses.logged import TOP_CLASS
 from calibrant.data.columns import WINDOW
@@ -17,7 +18,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import count
 from calibrant.formats.rescore import is_calibrated, original_scores
 from calibrant.formats.times import instant, is_plain_step
-from calibrant.report import plots
+from calibrant.report import plots, reliability
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import (
     HEADLINE,
@@ -28,6 +29,7 @@ from calibrant.report.tables import (
     slices_table,
     slices_title,
 )
+from calibrant.stats.reliability import is_piled
 from calibrant.stats.slices import count_faulty
 from calibrant.stats.verdict import FAULTS
 
@@ -139,17 +141,24 @@ def _plots(found: AuditResult) -> list[Plot]:
     predictions, question, within = found.dataset.predictions, found.question, found.dataset.within
     drawn = []
     if predictions.scale != "raw":
-        caption = plots.S_SHAPE if question == "positive" else plots.BELOW
-        drawn.append(plots.reliability("reliability", caption, found.bins, question))
+        draw = partial(
+            reliability.fitted,
+            rows=predictions.finest,
+            bins=found.bins,
+            binning=cast(Audit, found.options).binning,
+        )
+        drawn.append(Plot("reliability", reliability.caption_for(question, found.bins), draw))
+        if is_piled(found.bins):
+            caption = "The bins that the ECE is of, on even axes."
+            drawn.append(reliability.plot("bins", caption, found.bins, question))
         if question == "positive":
-            caption = f"The same scores, read as confidence in the likelier class. {plots.BELOW}"
-            draw = partial(
-                plots.reliability_of_confidence,
-                predictions=predictions,
-                bins=max(2, found.bins.height),
+            caption = (
+                f"The same scores, read as confidence in the likelier class. {reliability.BELOW}"
             )
+            bins = max(2, found.bins.height)
+            draw = partial(reliability.of_confidence, predictions=predictions, bins=bins)
             drawn.append(Plot("confidence", caption, draw))
-    draw = partial(plots.corp, steps=found.steps, scale=predictions.scale, question=question)
+    draw = partial(reliability.corp, steps=found.steps, scale=predictions.scale, question=question)
     drawn.append(Plot("corp", "The best rising fit of outcome on score. It needs no bins.", draw))
     if np.isfinite(found.metrics["aurc"]):
         caption = "How often the predictions are wrong if only the most confident are kept."

@@ -6,7 +6,7 @@ from calibrant.analyses import detectors
 from calibrant.analyses.calibrate.result import CalibrateResult
 from calibrant.analyses.calibrate.segments import terms_table
 from calibrant.errors import count
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import HEADLINE, decisions_table, figures_frame, slices_title
 
@@ -34,7 +34,7 @@ def page(found: CalibrateResult) -> Page:
             Plot(
                 "reliability",
                 f"{held_out.capitalize()}. A disc's area shows its share of the rows.",
-                partial(plots.overlay, sides=found.sides, bins=options.bins),
+                partial(reliability.overlay, sides=found.sides, bins=options.bins),
             ),
             Table(
                 "Before and after",

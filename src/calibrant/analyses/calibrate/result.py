@@ -120,7 +120,7 @@ class CalibrateResult(BeforeAndAfter):
 
     def record(self, page: Page | None = None) -> Record:
         record = super().record(page)
-        record.add_calibrator("calibrator", self.calibrator)
+        record.add_calibrator("calibrator", self.calibrator, after="")
         record.register = self.options.register
         return record
 

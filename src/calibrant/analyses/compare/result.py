@@ -17,7 +17,7 @@ from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError, check_between, count
 from calibrant.files import RUN_URI
 from calibrant.numerics.binning import check_bins
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import HEADLINE, OTHERS, decisions_table, figures_frame
 from calibrant.stats.decisions import decisions, explain_nulls
@@ -83,7 +83,7 @@ class CompareResult(AnalysisResult):
         ]
         if self.sides["a"].scale != "raw":
             sides = {f"A: {a[-40:]}": self.sides["a"], f"B: {b[-40:]}": self.sides["b"]}
-            draw = partial(plots.overlay, sides=sides, bins=self.bins)
+            draw = partial(reliability.overlay, sides=sides, bins=self.bins)
             blocks.insert(
                 0, Plot("reliability", "A disc's area shows its share of the rows.", draw)
             )

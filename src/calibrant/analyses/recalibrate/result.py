@@ -15,7 +15,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.data.predictions import Predictions
 from calibrant.errors import InputError, count
 from calibrant.formats.rescore import is_calibrated
-from calibrant.report import plots
+from calibrant.report import reliability
 from calibrant.report.page import Page, Plot, Table
 from calibrant.report.tables import HEADLINE, figures_frame
 from calibrant.stats import selection
@@ -67,7 +67,7 @@ class RecalibrateResult(BeforeAndAfter):
     options: Recalibrate = hidden()
 
     def page(self) -> Page:
-        draw = partial(plots.overlay, sides=self.sides, bins=self.options.bins)
+        draw = partial(reliability.overlay, sides=self.sides, bins=self.options.bins)
         figures = dict(zip(self.sides, (self.before, self.after), strict=True))
         fitted, tested = count(self.fitted_rows, "row"), count(self.rows, "later one")
         return Page(
@@ -85,7 +85,7 @@ class RecalibrateResult(BeforeAndAfter):
         if not self.promoted:
             record.add_json("calibrator.json", self.calibrator.to_dict())
             return record
-        record.add_calibrator("calibrator", self.calibrator)
+        record.add_calibrator("calibrator", self.calibrator, after="")
         target = TARGET.fullmatch(columns.calibrator or "")
         assert target and columns.until
         record.register, tags = target["name"], {FITTED_UNTIL: columns.until}
