@@ -116,11 +116,13 @@ def test_mistakes_are_named(call, message):
 
 @pytest.mark.parametrize("analysis", [*ANALYSES, Evaluate])
 def test_help_lists_every_option(cli, analysis):
-    shown = cli(analysis.kind, "--help").out
+    brief, shown = (cli(analysis.kind, flag).out for flag in ("--help", "--help-all"))
+    assert len(brief.splitlines()) <= 40
     own = [entry.name for entry in fields(analysis) if entry.name != "intervals"]
     own += [] if analysis.always_tracked else ["track"]
     for name in [*own, *(entry.name for entry in fields(ScoreColumns)), "fail_if", "json"]:
-        assert re.search(rf"│ \*? *--{name.replace('_', '-')}\b", shown), name
+        flag = f"--{name.replace('_', '-')}"
+        assert flag in brief.split() and re.search(rf"^  {flag} .*[a-z]", shown, re.MULTILINE), name
 
 
 def test_a_pandas_frame_with_an_index_and_odd_columns():

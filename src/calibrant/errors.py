@@ -1,9 +1,11 @@
 """The errors that users see. Each carries the exit code of the command that it ends."""
 
 import re
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from types import MappingProxyType
 from typing import Any, get_args
 
 
@@ -27,6 +29,20 @@ class InputError(CalibrantError, ValueError):
 
 class FitError(InputError):
     """The calibrator has no best fit on these rows."""
+
+
+class UnnamedColumns(InputError):
+    """The options do not name the score, or what happened."""
+
+    guess: Mapping[str, str] = MappingProxyType({})
+    """The options that the source's columns suggest."""
+    advice = ""
+    """The line that leads to them."""
+
+    def with_command(self, words: list[str]) -> str:
+        """`words` are those that were typed, and each is quoted for a shell."""
+        added = [f"--{name} {shlex.quote(value)}" for name, value in self.guess.items()]
+        return f"{self}\n{self.advice}\n  {' '.join([*words, *added])}" if added else str(self)
 
 
 class GateError(CalibrantError):

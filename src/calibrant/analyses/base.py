@@ -36,6 +36,8 @@ class Analysis:
     """The command's name, and the `kind` in a YAML file."""
     inputs: ClassVar[tuple[str, ...]] = ("file",)
     """The names of the files that it reads."""
+    common: ClassVar[tuple[str, ...]] = ()
+    """Its options that most users need, which --help explains. It only names the others."""
     always_tracked: ClassVar[bool] = False
     repeatable: ClassVar[bool] = True
     """Whether an old run may be made again."""

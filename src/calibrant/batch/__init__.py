@@ -40,6 +40,7 @@ class Evaluate(Analysis):
     """
 
     kind = "evaluate"
+    common = ("fit", "rank")
     inputs = ("pattern",)
     always_tracked = True
 

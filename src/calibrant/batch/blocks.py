@@ -12,7 +12,7 @@ from calibrant.batch.wording import MOST_CONDITIONS, spelled
 from calibrant.errors import shorten
 from calibrant.report.canvas import BLUE, GREY, label, name_rows
 from calibrant.report.page import Plot, Table, cell, span
-from calibrant.report.terms import term_of
+from calibrant.report.terms import in_words, term_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ def leaderboard(board: Leaderboard, *, model: str = MODEL, brief: bool = True) -
         *(pl.Series(name, [_mean_and_spread(row, name) for row in board.rows]) for name in figures),
         verdict,
     )
-    caption = f"The best are those that no other beats by {board.figure}, beyond noise."
+    caption = f"The best are those that no other beats by {in_words(board.figure)}, beyond noise."
     if board.with_seeds:
         caption = f"Mean ± standard deviation over seeds. {caption}"
     return Table("Leaderboard", shown, caption, brief, values=values.rename({MODEL: model}))
@@ -59,7 +59,9 @@ def comparisons(board: Leaderboard) -> Table:
         shown = values.with_columns(low=pl.Series(ends)).drop("high")
         names = {"a": "A", "b": "B", "difference": "B − A", "low": "95% interval"}
         shown = shown.rename(names | {"a_is_better": "A is better"})
-    caption = f"By {board.figure}. A condition's intervals all hold together 95% of the time."
+    caption = (
+        f"By {in_words(board.figure)}. A condition's intervals all hold together 95% of the time."
+    )
     return Table("Comparisons", shown, caption, brief=False, values=values)
 
 

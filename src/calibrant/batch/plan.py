@@ -17,7 +17,7 @@ from calibrant.batch.wording import spelled
 from calibrant.data.columns import Columns, ScoreColumns
 from calibrant.data.dataset import Dataset
 from calibrant.data.options import paths
-from calibrant.errors import CalibrantError, InputError, listing, suggest
+from calibrant.errors import CalibrantError, InputError, UnnamedColumns, listing, suggest
 from calibrant.files import is_url
 from calibrant.runtime.store import Store
 from calibrant.stats.figures import METRICS
@@ -113,7 +113,9 @@ class Plan:
             reading.refuse_unused(item.settled.columns, [dataset])
             return
         assert first
-        raise first if len(self.items) == 1 else InputError(f"No file can be evaluated. {first}")
+        if len(self.items) == 1 or isinstance(first, UnnamedColumns):
+            raise first
+        raise InputError(f"No file can be evaluated. {first}")
 
 
 def rounds(items: Sequence[Item], most: int = ROUND_FILES) -> Iterator[list[Item]]:

@@ -4,6 +4,7 @@ from calibrant.batch import CALIBRATED, RANKS
 from calibrant.batch.leaderboard import Contest, Fields, Leaderboard
 from calibrant.errors import listing, shorten
 from calibrant.report.page import cell
+from calibrant.report.terms import in_words
 from calibrant.stats.cells import FEWEST_UNITS
 
 MOST_CONDITIONS = 6
@@ -20,11 +21,11 @@ def _names(models: list[str]) -> str:
 
 
 def _finding(contest: Contest, board: Leaderboard) -> str:
-    figure, (leader, *others) = board.figure, contest.models
+    figure, (leader, *others) = in_words(board.figure), contest.models
     name, value, tied = shorten(leader), cell(contest.means[0]), contest.best[1:]
     if not others:
         return f"{name} has {figure} {value}, and there is no other model to compare it with."
-    end = "highest" if RANKS[figure.removeprefix(CALIBRATED)] else "lowest"
+    end = "highest" if RANKS[board.figure.removeprefix(CALIBRATED)] else "lowest"
     leads = f"{name} has the {end} {figure} ({value})"
     if contest.accuracy and max(contest.accuracy) > contest.accuracy[0] + CLEAR_ACCURACY:
         most = max(contest.accuracy)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,10 +13,24 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from calibrant import __version__
 from calibrant.analyses import ANALYSES
 from calibrant.batch import Evaluate
-from calibrant.cli import apply, config, networks, presets, rerun, runs, schedule, sweep, ui, worker
+from calibrant.cli import (
+    apply,
+    config,
+    example,
+    help,
+    networks,
+    presets,
+    rerun,
+    runs,
+    schedule,
+    sweep,
+    ui,
+    worker,
+)
 from calibrant.cli.analyses import command_for
+from calibrant.cli.output import command
 from calibrant.cli.run import run as run_config
-from calibrant.errors import CalibrantError, printable
+from calibrant.errors import CalibrantError, UnnamedColumns, printable
 from calibrant.runtime.interrupts import interruptible
 
 app = App(
@@ -23,11 +38,12 @@ app = App(
     help="Can this model's confidence be trusted, and if not, what fixes it?",
     version=__version__,
     help_format="plaintext",
+    help_flags=["--help", "-h", help.ALL],
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
 COMMANDS: dict[str, list[Any]] = {
-    "Your predictions": [*map(command_for, (*ANALYSES, Evaluate)), apply.apply],
+    "Your predictions": [*map(command_for, (*ANALYSES, Evaluate)), apply.apply, example.example],
     "Studies": [run_config, sweep.sweep, presets.presets, config.config, networks.networks],
     "Past runs": [runs.runs, rerun.rerun],
     "Services": [ui.ui, schedule.schedule, worker.worker],
@@ -38,15 +54,22 @@ for _place, _title in enumerate(COMMANDS):
         app.command(_command, group=_group, sort_key=_order)
 
 
+def _run(arguments: list[str]) -> None:
+    with help.for_arguments(arguments):
+        app(arguments, exit_on_error=False, print_error=False)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Exit codes: 0 done, 1 failed while running, 2 bad input or usage, 3 a gate tripped."""
     try:
-        interruptible(lambda: app(list(arguments), exit_on_error=False, print_error=False))
+        interruptible(lambda: _run(list(arguments)))
     except CycloptsError as error:
-        command = " ".join(["calibrant", *(error.command_chain or ())])
+        asked = " ".join(["calibrant", *(error.command_chain or ())])
         has_surplus = str(error).startswith("Unused Tokens")
         hint = " If a pattern gave these, put it in quotes." if has_surplus else ""
-        return _fail(f"{error}{hint}\nSee {command} --help.", 2)
+        return _fail(f"{error}{hint}\nSee {asked} --help.", 2)
+    except UnnamedColumns as error:
+        return _fail(error.with_command([command(), *map(shlex.quote, arguments)]), 2)
     except CalibrantError as error:
         return _fail(str(error), error.exit_code)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

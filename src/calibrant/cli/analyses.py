@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from calibrant.analyses import Analysis
 from calibrant.batch import Evaluate
+from calibrant.cli import help
 from calibrant.cli.output import TERMINAL, File, Output
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.run import Fresh, launch
@@ -19,10 +20,10 @@ from calibrant.errors import InputError
 from calibrant.files import RUN_URI
 from calibrant.runtime.tuning import keep_freed_memory, take_over_process
 
-Track = Annotated[bool, Parameter(group="Output", help="Run as a flow, and log to MLflow.")]
+Track = Annotated[bool, Parameter(group=help.USUAL, help="Run as a flow, and log to MLflow.")]
 Scheduler = Annotated[
     str | None,
-    Parameter(group="Options", help="Share the work among this Dask scheduler's workers."),
+    Parameter(help="Share the work among this Dask scheduler's workers."),
 ]
 Pattern = Annotated[
     str, Parameter(help="In quotes, as in 'preds/{model}/{seed}/{split}.parquet'. Also a URL.")
@@ -30,14 +31,14 @@ Pattern = Annotated[
 Baseline = Annotated[
     str | None,
     Parameter(
-        group="Output",
+        group=help.OUTPUT,
         help="Track, and compare with this run, for gates such as 'change.ece>0.02'.",
     ),
 ]
 FailIf = Annotated[
     tuple[str, ...],
     Parameter(
-        group="Output",
+        group=help.USUAL,
         help="Exit 3 if this holds, as in fault or 'ece>0.05'. May be repeated.",
         show_default=False,
     ),
@@ -49,12 +50,14 @@ def _keyword(name: str, kind: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def _flags(options: Any, group: str = "Options") -> Iterator[inspect.Parameter]:
+def _flags(options: Any, analysis: type[Analysis]) -> Iterator[inspect.Parameter]:
     for entry in fields(options):
         if is_dataclass(entry.type):
-            yield from _flags(entry.type, entry.metadata["help"])
+            yield from _flags(entry.type, analysis)
         else:
-            described = Parameter(help=entry.metadata["help"], group=group)
+            group = help.group_of(entry.name, analysis)
+            metavar = "COL" if entry.metadata["names"] == "column or file" else None
+            described = Parameter(help=entry.metadata["help"], group=group, metavar=metavar)
             yield _keyword(entry.name, Annotated[entry.type, described], entry.default)
 
 
@@ -90,24 +93,22 @@ def command_for(analysis: type[Analysis]) -> Callable[..., None]:
             _directly(options, files, columns, fail_if, output, scheduler)
 
     is_batch = analysis is Evaluate
+    source: Any = Annotated[Pattern if is_batch else File, Parameter(group=help.INPUT)]
     only_by_place = inspect.Parameter.POSITIONAL_ONLY
     parameters = [
+        *(inspect.Parameter(name, only_by_place, annotation=source) for name in analysis.inputs),
+        *(flag for flag in _flags(ScoreColumns, analysis) if not hasattr(analysis, flag.name)),
+        *_flags(analysis, analysis),
+        _keyword("scheduler", Annotated[Scheduler, Parameter(group=help.OWN)], None),
         *(
-            inspect.Parameter(name, only_by_place, annotation=Pattern if is_batch else File)
-            for name in analysis.inputs
-        ),
-        *_flags(analysis),
-        *(flag for flag in _flags(ScoreColumns, "Columns") if not hasattr(analysis, flag.name)),
-        _keyword("scheduler", Scheduler, None),
-        *(
-            [_keyword("fresh", Annotated[Fresh, Parameter(group="Options")], False)]
+            [_keyword("fresh", Annotated[Fresh, Parameter(group=help.OWN)], False)]
             if is_batch
             else []
         ),
         _keyword("fail_if", FailIf, ()),
         _keyword("baseline", Baseline, None),
         _keyword("track", Annotated[Track, Parameter(show=not analysis.always_tracked)], False),
-        _keyword("output", Output, TERMINAL),
+        _keyword("output", Annotated[Output, Parameter(group=help.OUTPUT)], TERMINAL),
     ]
     command.__name__, command.__doc__ = analysis.kind, analysis.__doc__
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

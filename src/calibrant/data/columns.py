@@ -30,10 +30,10 @@ WINDOW = ("since", "until", "last", "delay")
 class ScoreColumns:
     """The options that every analysis takes."""
 
-    score: str | None = column("The score. Several columns ('p_*' or a,b,c) mean one per class.")
+    score: str | None = column("The score, or one for each class ('p_*' or a,b,c).")
     scale: WrittenScale = option(
         "probability",
-        "What the score is. log is a log-probability, and several are normalised over the choices "
+        "What the score is. Several log-probabilities (log) are normalised over the choices "
         "offered. A raw score can be ranked and calibrated, but has no ECE.",
     )
     out_of: float | None = option(None, "The score runs from 0 to this, such as 10 or 100.", gt=0)
@@ -47,12 +47,10 @@ class ScoreColumns:
         False, "Each score is its own yes-or-no question, and --label has a column for each."
     )
     label: str | None = column(
-        "The true class: a column or a .npy file. With one score, that score is P(positive)."
+        "The true class; a lone score is then P(positive). It may be a .npy file."
     )
     positive: str | None = option(None, "The label of the positive class.")
-    predicted: str | None = column(
-        "The predicted class. The score is then confidence that it equals the label."
-    )
+    predicted: str | None = column("The predicted class, if the score is confidence in it.")
     correct: str | None = column(
         "Whether the prediction was right. The score is confidence in that."
     )
@@ -174,7 +172,11 @@ class Columns(IntervalColumns, ScoreColumns):
     @property
     def is_coco(self) -> bool:
         """COCO's annotations say what is right. With any other truth, a column must."""
-        return bool(self.truth) and not self.flags("label", "correct", "error", "true_xy")
+        return bool(self.truth) and not self.has_outcome
+
+    @property
+    def has_outcome(self) -> bool:
+        return bool(self.flags("label", "correct", "error", "true_xy"))
 
     @property
     def has_intervals(self) -> bool:

@@ -1,1 +1,1 @@
-"""Runnable examples of a study on your own network and images."""
+"""Runnable examples: files of predictions, and studies of your own network and images."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,14 @@ from calibrant.data.columns import WINDOW, Columns
 from calibrant.data.dataset import Dataset, Origin
 from calibrant.data.options import is_path
 from calibrant.data.written import Ragged
-from calibrant.errors import InputError
+from calibrant.errors import InputError, UnnamedColumns
 from calibrant.formats import detections, maps, poses, tags
 from calibrant.formats.arrays import Npy
 from calibrant.formats.base import Wanted
 from calibrant.formats.calibrated import calibrated
 from calibrant.formats.detections.attributes import ATTRIBUTES
 from calibrant.formats.frames import FRAME, frame_of, open_frame
+from calibrant.formats.guess import with_guess
 from calibrant.formats.interpret import find_columns, interpret
 from calibrant.formats.join import join, wanted_of_each
 from calibrant.formats.locations import Files, list_files, one_file
@@ -89,7 +91,12 @@ def _read_table(origin: Origin) -> Dataset:
         source = list_files(source)
         if not (columns.score or columns.has_intervals):
             columns = replace(columns, score=detect(source.sources[0]).score_column)
-    check_options(columns)
+    try:
+        check_options(columns)
+    except UnnamedColumns as error:
+        with suppress(InputError):  # the options' fault comes before the source's
+            error = with_guess(error, open_source(source, Wanted(["*"], columns.sheet)), columns)
+        raise error from None
     tables, columns, files = _open_any(source, columns)
     origin = replace(origin, format=tables.format.name if tables.format else tables.kind or FRAME)
     is_held = columns.exact or columns.has_intervals or files

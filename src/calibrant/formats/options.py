@@ -1,7 +1,7 @@
 """Which column options go together, for a table."""
 
 from calibrant.data.columns import INTERVAL_OPTIONS, WINDOW, Columns
-from calibrant.errors import InputError
+from calibrant.errors import InputError, UnnamedColumns
 from calibrant.formats.times import is_plain_step, period_length
 
 OF_ANY_ROWS = (
@@ -40,7 +40,7 @@ def check_options(columns: Columns) -> None:
     if len(outcome) > 1:
         raise InputError(f"Pass only one of {' and '.join(outcome)}.")
     if not outcome:
-        raise InputError(
+        raise UnnamedColumns(
             "Say what happened: --label COL (with --predicted COL if the score is confidence in a "
             "prediction), --correct COL, --error COL --within X, or --truth FILE for COCO results."
         )
@@ -60,4 +60,4 @@ def check_options(columns: Columns) -> None:
     if columns.predicted and columns.positive is not None:
         raise InputError("Pass only one of --predicted and --positive.")
     if columns.score is None:
-        raise InputError("Name the score's column with --score.")
+        raise UnnamedColumns("Name the score's column with --score.")

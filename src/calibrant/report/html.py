@@ -16,7 +16,8 @@ from calibrant.report.terms import Term, term_of
 from calibrant.stats.verdict import FAULTS
 
 MOST_ROWS = 1_000
-NUMBERS = re.compile(r"-?\d[\d.,e+-]*(( ± | to )-?\d[\d.,e+-]*)?|–")
+_NUMBER = r"-?\d[\d.,]*(e[-+]\d+)?"
+NUMBERS = re.compile(rf"{_NUMBER}(( ± | to ){_NUMBER})?|–")
 
 
 class _Cell(NamedTuple):

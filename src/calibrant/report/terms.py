@@ -69,3 +69,10 @@ def term_of(key: str) -> Term:
     if stage in STAGES and own in TERMS:
         return Term(f"{TERMS[own].name} {stage}")
     return TERMS.get(key, Term(key))
+
+
+def in_words(figure: str) -> str:
+    """Its name within a sentence."""
+    name = term_of(own := figure.removeprefix("calibrated/")).name
+    name = name if name.isupper() or name.startswith("Brier") else name.lower()
+    return name if own == figure else f"calibrated {name}"

@@ -187,6 +187,8 @@ def sweep_page(
     if networks["variant"].n_unique() > 1:
         keys.append("variant")
     table = summary.shown().select(*keys, "verdict", *_swept(summary))
+    places = [pl.col(axis).cast(pl.Enum(plots.in_order(table[axis]))) for axis in axes]
+    table = table.sort(places, maintain_order=True) if axes else table
     more = table.drop("verdict", "ece", "auroc")
     names = {figure: term_of(figure).name for figure in _swept(summary) if figure in more}
     ranked = summary.mean.sort("ece", maintain_order=True).select("point", "variant", "ece").rows()

@@ -22,7 +22,7 @@ def _lines(frame: pl.DataFrame, by: str) -> list[tuple[str, pl.DataFrame, str]]:
     ]
 
 
-def _in_order(values: pl.Series) -> list[str]:
+def in_order(values: pl.Series) -> list[str]:
     """An axis's values: rising if they are numbers, and else as they were given."""
     values = values.unique(maintain_order=True)
     numbers = values.cast(pl.Float64, strict=False)
@@ -33,7 +33,7 @@ def curve(ax: Axes, summary: Summary, axis: str, figure: str) -> None:
     """One line a variant along the one axis. The shade spans the seeds."""
     ends = {name: getattr(summary, name)[figure] for name in ("mean", "low", "high")}
     table = summary.mean.select("variant", axis, **ends)
-    values, shown = _in_order(table[axis]), term_of(figure).name
+    values, shown = in_order(table[axis]), term_of(figure).name
     table = table.sort(pl.col(axis).cast(pl.Enum(values)), maintain_order=True)
     for name, part, colour in _lines(table, "variant"):
         x = [values.index(value) for value in part[axis]]
@@ -52,7 +52,7 @@ def _ticks(setter: Any, values: Sequence[str]) -> None:
 
 
 def heat_map(ax: Axes, means: pl.DataFrame, axes: Sequence[str], variant: str, figure: str) -> None:
-    down, across = (_in_order(means[axis]) for axis in axes)
+    down, across = (in_order(means[axis]) for axis in axes)
     grid = np.full((len(down), len(across)), np.nan)
     for row, column, mean in means.filter(variant=variant).select(*axes, figure).rows():
         grid[down.index(row), across.index(column)] = np.nan if mean is None else mean

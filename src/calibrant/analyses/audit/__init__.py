@@ -22,6 +22,7 @@ class Audit(Analysis):
     """Say whether the scores can be trusted, what is wrong with them, and what to do."""
 
     kind = "audit"
+    common = ("by", "search")
 
     intervals: IntervalColumns = field(
         default=IntervalColumns(), metadata={"help": "Regression intervals"}

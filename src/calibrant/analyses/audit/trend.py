@@ -159,10 +159,9 @@ def _lines(ax: Axes, periods: pl.DataFrame, figures: dict[str, str]) -> None:
         spans = [
             (start - step / 2, step) for start in x[periods["verdict"].is_in(FAULTS).to_numpy()]
         ]
-        across = ax.get_xaxis_transform()
-        ax.broken_barh(
-            spans, (0, 1), transform=across, color="#fde0cf", lw=0, zorder=0, label="Fault"
-        )
+        low, high = ax.get_ylim()
+        ax.broken_barh(spans, (low, high - low), color="#fde0cf", lw=0, zorder=0, label="Fault")
+        ax.set_ylim(low, high)
     named = np.unique(
         np.searchsorted(x, x[0] + (x[-1] - x[0]) * np.linspace(0, 1, 6)).clip(0, len(x) - 1)
     )

@@ -51,6 +51,7 @@ class Calibrate(Analysis):
     """Choose and fit a calibrator. The rows must be ones that the model was not trained on."""
 
     kind = "calibrate"
+    common = ("out", "method", "register")
     for_each_tag = True
 
     out: str | None = option(None, "Where to save the calibrator, as JSON.", names="file")

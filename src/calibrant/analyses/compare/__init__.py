@@ -16,6 +16,7 @@ class Compare(Analysis):
     """Give each figure's difference, B − A, with its interval. --fail-if reads the differences."""
 
     kind = "compare"
+    common = ("id",)
     inputs = ("a", "b")
 
     id: str | None = column_option("id")

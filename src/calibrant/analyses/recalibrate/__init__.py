@@ -34,6 +34,7 @@ class Recalibrate(Analysis):
     """
 
     kind = "recalibrate"
+    common = ("calibrator", "time", "last", "delay")
     always_tracked = True
     repeatable = False  # it could deploy a calibrator of rows long past
 

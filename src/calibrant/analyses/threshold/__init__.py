@@ -20,6 +20,7 @@ class Threshold(Analysis):
     """Find a cutoff for a precision, a recall or a pair of costs. It keeps score >= cutoff."""
 
     kind = "threshold"
+    common = ("precision", "recall", "cost")
     for_each_tag = True
 
     precision: float | None = option(
