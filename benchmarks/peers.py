@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, softmax
-from timing import best_time, heading, row
+from timing import best_time, heading, let_probmetrics_load, row
 
 import calibrant
 from calibrant import calibrators, metrics
@@ -271,4 +271,5 @@ def main(jobs: list[str]) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    let_probmetrics_load()
     main(sys.argv[1:] or list(JOBS))

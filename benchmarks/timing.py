@@ -20,6 +20,13 @@ def best_time(work: Callable[[], Any], budget: float = 0.4) -> tuple[float, Any]
     return min(times), result
 
 
+def let_probmetrics_load() -> None:
+    """Its optimiser is decorated with `torch.jit.script`, which torch no longer has."""
+    import torch
+
+    torch.jit.script = getattr(torch.jit, "script", lambda function: function)
+
+
 class Run(NamedTuple):
     seconds: float
     gigabytes: float

@@ -1,5 +1,7 @@
 """The flows that train nothing: one for each analysis, and the sharpening demonstration."""
 
+from functools import cache
+
 from prefect import Flow, flow
 
 from calibrant.analyses import ANALYSES
@@ -31,8 +33,12 @@ def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
     return flow(name=name, description=job.__doc__, persist_result=False)(steps)
 
 
-FLOWS = {analysis.kind: _flow_for(JOBS[analysis.kind]) for analysis in ANALYSES}
-globals().update(FLOWS)
+@cache
+def __getattr__(kind: str) -> Flow[..., Outcome]:
+    """An analysis's flow is made when it is asked for, since each takes a while."""
+    if kind not in [analysis.kind for analysis in ANALYSES]:
+        raise AttributeError(f"There is no flow {kind}.")
+    return _flow_for(JOBS[kind])
 
 
 @flow(name="calibrant-sharpening", persist_result=False)

@@ -1,6 +1,5 @@
 """Deployments of format version 1 name these two flows here."""
 
-from calibrant.flows.analysis import FLOWS, sharpening
+from calibrant.flows.analysis import audit, sharpening
 
-audit = FLOWS["audit"]
 __all__ = ["audit", "sharpening"]

@@ -20,8 +20,15 @@ if TYPE_CHECKING:
     from calibrant.analyses.outcome import Outcome
     from calibrant.batch.plan import Plan
 
-LATER = ("matplotlib.backends.backend_agg", "matplotlib.figure", "scipy.stats")
-"""What a batch or a study will need, which can load while it waits for the server."""
+LATER = (
+    "bs4",
+    "calibrant.report.html",
+    "matplotlib.backends.backend_agg",
+    "matplotlib.figure",
+    "scipy.optimize",
+)
+"""What a flow will need, which can load while it waits for the server."""
+LATER_FOR_MANY = ("scipy.stats",)
 
 
 def flow_for(config: Config) -> Flow[..., Outcome]:
@@ -69,7 +76,7 @@ def run(config: Config, options: Options | None = None, *, quiet: bool = False) 
     with prefect_api(store) as ready, ExitStack() as stack:
         with importing():  # this takes seconds, as the server's start does
             flow = flow_for(config)
-            for module in LATER if isinstance(config, BatchJob | Study) else ():
+            for module in LATER + (LATER_FOR_MANY if isinstance(config, BatchJob | Study) else ()):
                 import_module(module)
         stack.enter_context(_training_early(config, options, store))
         with _meanwhile(config, options, store):

@@ -8,7 +8,7 @@ import numpy as np
 from calibrant.data import checks
 from calibrant.data.classes import column_names
 from calibrant.data.predictions import Predictions, require_probability
-from calibrant.numerics.arrays import Array, map_blocks
+from calibrant.numerics.arrays import BLOCK, Array, map_blocks
 from calibrant.numerics.scales import Scale
 
 Kernel = Callable[[Array, Array, Array | None], Any]
@@ -45,9 +45,9 @@ def scan(kernel: Kernel, y_true: Any, y_score: Any, scale: Scale, weights: Any) 
         found = kernel(labels, values.astype(np.float64, copy=False), share)
         return found, len(values) if share is None else share.sum()
 
-    if None in (parts := map_blocks(sums, len(score))):
+    if None in (parts := map_blocks(sums, len(score), size=2 * BLOCK)):
         Predictions.check(truth, score, scale=scale)  # names the row, or else it was only a −0.0
         checked = True
-        parts = map_blocks(sums, len(score))
+        parts = map_blocks(sums, len(score), size=2 * BLOCK)
     totals, masses = zip(*filter(None, parts), strict=True)
     return sum(totals) / sum(masses)

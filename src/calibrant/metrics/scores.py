@@ -1,6 +1,7 @@
 """Proper scores and accuracy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from calibrant.data.columns import Question
 from calibrant.data.labels import class_labels
 from calibrant.data.predictions import Predictions, require_probability
 from calibrant.metrics.scan import scan
-from calibrant.numerics.arrays import Array, weighted_sum
+from calibrant.numerics.arrays import Array, as_probability, weighted_sum
 from calibrant.numerics.losses import log_losses, squared_errors
 from calibrant.numerics.scales import Scale
 
@@ -33,12 +34,23 @@ def _mean_loss(
     return float(kernel(truth, score, weight) / len(score))
 
 
+def _sum_of_squared_errors(scale: Scale, truth: Array, score: Array, weight: None) -> float:
+    gap = truth.astype(np.float64)
+    gap -= as_probability(score, scale)
+    # BLAS wakes its threads only for a longer row.
+    whole = len(gap) - len(gap) % 8_192
+    rows, rest = gap[:whole].reshape(-1, 8_192), gap[whole:]
+    return float(np.vecdot(rows, rows).sum() + rest @ rest)
+
+
 def brier(y_true: Any, y_prob: Any, *, scale: Scale = "probability", weights: Any = None) -> float:
     """The mean of (p − y)², summed over the classes when there are several.
 
     >>> brier([1, 0], [0.75, 0.25])
     0.0625
     """
+    if weights is None and (score := checks.numbers(y_prob, "score")).ndim == 1:
+        return float(scan(partial(_sum_of_squared_errors, scale), y_true, score, scale, None))
     return _mean_loss(squared_errors, y_true, y_prob, scale, weights)
 
 

@@ -20,8 +20,8 @@ NOT_OFFERED = -1e30  # the logit of a choice that a row does not have; it stands
 SHARING = "calibrant-share"  # begins the name of a thread that is one of several on one job
 
 
-def blocks(rows: int, width: int = 1) -> Iterator[slice]:
-    step = max(1, BLOCK // width)
+def blocks(rows: int, width: int = 1, size: int = BLOCK) -> Iterator[slice]:
+    step = max(1, size // width)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
@@ -29,10 +29,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_blocks[T](work: Callable[[slice], T], rows: int, width: int = 1) -> list[T]:
+def map_blocks[T](
+    work: Callable[[slice], T], rows: int, width: int = 1, size: int = BLOCK
+) -> list[T]:
     """Each block's result, in order. NumPy frees the interpreter, so threads can share them."""
-    parts = list(blocks(rows, width))
-    threads = min(cores(), 4, len(parts) // 3) if len(parts) > 5 else 1
+    parts, usual = list(blocks(rows, width, size)), rows * width // BLOCK
+    threads = min(cores(), 4, usual // 2, len(parts)) if usual > 3 else 1
     if threads == 1 or threading.current_thread().name.startswith(SHARING):
         return list(map(work, parts))
 

@@ -62,9 +62,14 @@ def bin_index(score: Array, inner_edges: Array) -> Array:
 
 def width_index(probability: Array, edges: Array) -> Array:
     """`bin_index` for equal-width bins, without a search."""
-    # Multiplying can round across an edge, so aim a hair low and compare with the edge itself.
-    index = (probability * ((len(edges) - 1) * (1 - 1e-12))).astype(np.intp)
-    on_edge = probability > edges[1:].take(index, mode="clip")
-    if on_edge.any():
-        index += on_edge
+    # Multiplying can round across an edge, so aim a hair low and a hair high. The few scores that
+    # then differ are compared with the edge itself. Floats become 32-bit integers much faster.
+    low, high = np.empty((2, *probability.shape), np.int32)
+    np.multiply(probability, (len(edges) - 1) * (1 - 1e-12), out=low, casting="unsafe", dtype=float)
+    np.multiply(
+        probability, (len(edges) - 1) * (1 + 1e-12), out=high, casting="unsafe", dtype=float
+    )
+    index = low.astype(np.intp)
+    if (is_near := low != high).any():
+        index += is_near & (probability > edges[1:].take(index, mode="clip"))
     return index

@@ -51,6 +51,8 @@ def prefect_api(store: Store, port: int | None = None) -> Iterator[Callable[[], 
             url = settings[VARIABLE]
         else:
             stack.enter_context(variables(unset({"PREFECT_HOME": str(store.folder("prefect"))})))
+            # It is the same installation, and the answer would wait for every route to be built.
+            settings = {"PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false"}
             with listen(port or 0) as listener:
                 number, fd = listener.getsockname()[1], listener.fileno()
                 url = f"http://{LOOPBACK}:{number}/api"
