@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from customers import FAULTS, NUMBERS, WORDS, customers
 from scipy.special import softmax
-from timing import best_time, heading, row
+from timing import best_time, heading, let_probmetrics_load, row
 
 import calibrant
 
@@ -124,6 +124,7 @@ def classes() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    let_probmetrics_load()
     logging.disable(logging.WARNING)
     for job in sys.argv[1:] or ["segments", "classes"]:
         {"segments": segments, "classes": classes}[job]()

@@ -14,7 +14,8 @@ from calibrant.tasks.analyse import analyse, read, sharpen
 from calibrant.tasks.log import log, log_result
 
 
-def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
+@cache
+def flow_of(kind: str) -> Flow[..., Outcome]:
     def steps(config: AnalysisJob, options: Options = DEFAULTS) -> Outcome:
         config.analysis.check(config.columns)
         config = on_schedule(config, options)
@@ -28,17 +29,17 @@ def _flow_for(job: type[AnalysisJob]) -> Flow[..., Outcome]:
         return outcome
 
     # Prefect checks the parameters by their types, and a deployment finds its flow by name.
-    steps.__annotations__["config"], steps.__name__ = job, job.ANALYSIS.kind
-    name = f"calibrant-{job.ANALYSIS.kind}"
-    return flow(name=name, description=job.__doc__, persist_result=False)(steps)
+    steps.__annotations__["config"], steps.__name__ = JOBS[kind], kind
+    return flow(name=f"calibrant-{kind}", description=JOBS[kind].__doc__, persist_result=False)(
+        steps
+    )
 
 
-@cache
 def __getattr__(kind: str) -> Flow[..., Outcome]:
-    """An analysis's flow is made when it is asked for, since each takes a while."""
+    """An analysis's flow is made only when it is asked for, since each takes a while."""
     if kind not in [analysis.kind for analysis in ANALYSES]:
         raise AttributeError(f"There is no flow {kind}.")
-    return _flow_for(JOBS[kind])
+    return flow_of(kind)
 
 
 @flow(name="calibrant-sharpening", persist_result=False)

@@ -153,7 +153,7 @@ def browser():
             page = chromium.new_page(viewport={"width": 1800, "height": 1000})
             page.set_default_timeout(90_000)
             page.route(
-                lambda address: not address.startswith(("http://127.0.0.1", "file:")),
+                lambda address: not address.startswith(("http://127.0.0.", "file:", "blob:")),
                 lambda route: route.abort(),
             )
             page.goto(url)

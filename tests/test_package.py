@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -123,6 +124,12 @@ def test_the_example_runs_from_the_wheel(installed, shell, prefect):
         "visible",
         "right",
     ]
+
+
+def test_evaluate_runs_from_the_wheel(installed, shell, prefect):
+    command = [installed / "calibrant"]
+    advice = shell("example", "evaluate", command=command).out.splitlines()[-1]
+    assert shell(*shlex.split(advice)[1:], "--json", command=command).json["evaluated"] == 18
 
 
 def test_quick_runs_from_a_git_install(source, shell, tmp_path_factory, prefect):

@@ -45,7 +45,7 @@ def test_a_sweep_shares_networks_and_a_rerun_trains_none(cli, store):
         )
         == 9
     )
-    assert list(store.glob(f"artifacts/{first['run_id']}/artifacts/plots/ece_quality.png"))
+    assert list(store.glob(f"artifacts/{first['run_id']}/artifacts/ece_quality.png"))
 
 
 def test_a_failed_point_is_named_and_the_others_finish(cli, store):
@@ -149,7 +149,7 @@ def test_a_tracked_audit_is_a_flow_with_a_summary(cli, reference, store, prefect
     ).json
     [run] = mlflow_runs(store)
     assert run.data.metrics["ece"] == found["metrics"]["ece"] == approx(0.023535, abs=5e-7)
-    assert (store / f"artifacts/{found['run_id']}/artifacts/plots/reliability.png").is_file()
+    assert (store / f"artifacts/{found['run_id']}/artifacts/reliability.png").is_file()
     flow_run = prefect.read_flow_run(UUID(run.data.tags["prefect.flow_run_id"]))
     assert (
         flow_run.state.is_completed() and str(flow_run.id) in run.data.tags["prefect.flow_run_url"]

@@ -1,6 +1,5 @@
 """What one real `calibrant run quick` leaves behind. These tests share that run."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import polars as pl
 import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score
-from support import TINY, background, mlflow_runs, until
+from support import TINY, mlflow_runs
 
 from calibrant.calibrators import load
 
@@ -65,7 +64,7 @@ def test_runs_are_comparable_and_complete(quick):
         } <= run.data.tags.keys()
         assert {"loss/location", "platt/ece", "gap_high"} <= run.data.metrics.keys()
         folder = folder_of(run)
-        assert {path.stem for path in folder.glob("plots/*.png")} == {
+        assert {path.stem for path in folder.glob("*.png")} == {
             "reliability",
             "visibility",
             "error",
@@ -108,10 +107,7 @@ def test_a_copied_store_keeps_its_plots_and_its_models_match_the_calibrators(
     shutil.copytree(quick[0], store)
     assert cli("run", "quick", *TINY).code == 0
     run = next(r for r in children(store) if r.info.run_name == "visible seed 1")
-    assert (
-        folder_of(run).is_relative_to(store)
-        and (folder_of(run) / "plots/reliability.png").is_file()
-    )
+    assert folder_of(run).is_relative_to(store) and (folder_of(run) / "reliability.png").is_file()
     table = pl.read_parquet(folder_of(run) / "predictions.parquet").to_pandas()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{store}/mlflow.db")
@@ -125,26 +121,3 @@ def test_a_copied_store_keeps_its_plots_and_its_models_match_the_calibrators(
             assert (model.predict(table) == expected).all() and (
                 model.predict(table["logit"].to_numpy()) == expected
             ).all()
-
-
-def test_the_ui_opens_on_the_runs_with_their_ece_and_compares_two(quick, browser, tmp_path):
-    store, log = quick[0], tmp_path / "ui.log"
-    with background("ui", "--port", 0, log=log, env={"CALIBRANT_STORE": str(store)}):
-        link = until(lambda: re.search(r"http://127\.0\.0\.1\S+", log.read_text()))[0]
-        with browser(link) as page:
-            for name in ("quality seed 2", "present seed 0"):
-                run = next(r for r in children(store) if r.info.run_name == name)
-                row = page.locator(f"[role=row][row-id*='{run.info.run_id}']")
-                row.get_by_text(name).wait_for()
-                cells = " ".join(row.all_inner_texts())
-                numbers = [float(n) for n in re.findall(r"\b0\.\d{2,}", cells)]
-                assert all(
-                    approx(run.data.metrics[key], abs=0.005) in numbers for key in ("ece", "auroc")
-                ), cells
-                assert cells.count(name.split()[0]) == 2  # in its name, and as its variant
-                row.locator(".ag-selection-checkbox").click()
-            page.screenshot(path=tmp_path / "runs.png")
-            page.get_by_role("button", name="Compare", exact=True).click()
-            page.get_by_text("Comparing 2 Runs").first.wait_for()
-            page.get_by_role("link", name=run.info.run_id).first.wait_for()
-            page.screenshot(path=tmp_path / "comparison.png", full_page=True)

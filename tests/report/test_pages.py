@@ -65,3 +65,53 @@ def test_every_result_prints_and_shows_in_a_notebook():
     ):
         assert result.finding[:25] in repr(result)
         assert "<img" in result._repr_html_() and "<html" not in result._repr_html_()
+
+
+def test_a_report_opens_on_its_conclusion_and_reads_on_a_phone(browser, tmp_path):
+    y, p = sample(3_000, 2)
+    calibrant.audit(y, p, by=["north", "x" * 150] * 1_500).report(tmp_path / "page.html")
+    with browser((tmp_path / "page.html").as_uri()) as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert page.locator("img:visible").count() == 1
+        assert page.locator("img").first.bounding_box()["y"] < 600
+        text = page.inner_text("main")
+        assert "Brier score\nmean squared error" in text and "log_loss" not in text
+        ece = page.locator("tr", has_text="x" * 150).locator("td").nth(3).bounding_box()
+        assert ece["x"] + ece["width"] <= 390
+        page.get_by_text("More plots").click()
+        assert page.locator("img:visible").count() == 4
+
+
+@pytest.mark.parametrize("centre", [-6, 6])
+def test_scores_near_an_end_are_spread_over_the_plot(centre):
+    rng = np.random.default_rng(0)
+    odds = np.exp(rng.normal(centre, 1, 200_000))
+    y, p = rng.random(len(odds)) < odds / (1 + odds), 2 * odds / (1 + 2 * odds)
+    for ax in (calibrant.audit(y, p).plot(), calibrant.calibrate(y, p).plot()):
+        line = max(ax.lines, key=lambda line: len(line.get_xdata()))
+        across = (ax.transData + ax.transAxes.inverted()).transform(line.get_xydata())[:, 0]
+        assert len(across) == 10 and np.ptp(across) > 0.35 and 0 < across.min() < across.max() < 1
+        said, happened = (v[5] / (1 - v[5]) for v in line.get_data())
+        assert said / happened == pytest.approx(2, rel=0.25)
+    plt.close("all")
+
+
+def test_bins_of_equal_mass_still_show_where_the_scores_are():
+    y, p = sample(20_000)  # Beta(2, 2)
+    [histogram] = calibrant.audit(y, p, binning="mass").plot().patches
+    tops, edges, floor = histogram.get_data()
+    density = np.diff(3 * edges**2 - 2 * edges**3) / np.diff(edges)
+    assert (tops - floor) / (tops - floor).max() == pytest.approx(density / density.max(), abs=0.06)
+    plt.close("all")
+
+
+def test_a_trend_shades_its_faulty_periods_without_squashing_its_lines():
+    rng = np.random.default_rng(0)
+    step, p = np.arange(40_000) // 10_000, rng.beta(2, 18, 40_000)
+    frame = pl.DataFrame({"step": step, "p": p, "y": rng.random(40_000) < p * (1 + (step == 3))})
+    ax = calibrant.audit(calibrant.read(frame, score="p", label="y", time="step", every="1")).plot()
+    assert 0.05 < ax.get_ylim()[0] < ax.get_ylim()[1] < 0.25
+    [shade] = ax.collections[0].get_paths()
+    assert shade.get_extents().intervalx == pytest.approx([2.5, 3.5])
+    plt.close("all")

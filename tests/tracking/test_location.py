@@ -173,4 +173,4 @@ def test_a_registry_gets_its_own_password_and_a_refusal_is_not_retried(
         ran = cli("calibrate", preds(), "--score", "p", "--label", "y", "--register", "mended")
     assert ran.code == 1 and "ter2" not in ran.err
     assert [header for header, _ in seen] == ["Basic " + base64.b64encode(b"me:hun@ter2").decode()]
-    assert len(list(store.rglob("MLmodel"))) == 1
+    assert len(list(store.glob("artifacts/models/**/MLmodel"))) == 1

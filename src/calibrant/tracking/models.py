@@ -36,9 +36,9 @@ class Models:
             if not known:
                 self._client.log_model_artifacts(model_id, str(folder))
                 self._client.finalize_logged_model(model_id, "READY")
+                self._client.log_outputs(run_id, [mlflow.entities.LoggedModelOutput(model_id, 0)])
             self._ids[run_id, name] = model_id
             ids.append(model_id)
-        self._client.log_outputs(run_id, [mlflow.entities.LoggedModelOutput(m, 0) for m in ids])
         return ids
 
     def _create(self, run: Any, title: str, method: str) -> str:

@@ -1,0 +1,55 @@
+"""What a newcomer does first: try the example, and then name a file and nothing else."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import class_sample, sample
+
+Y, P = sample(600, 2)
+CLASSES, LOGITS = class_sample(600, 3)
+CHANCES = np.exp(LOGITS) / np.exp(LOGITS).sum(1, keepdims=True)
+ANIMALS = np.array(["cat", "dog", "owl"])
+FILES = {
+    "--score 'my prob' --label churned": {"age": np.arange(600) / 7, "my prob": P, "churned": Y},
+    "--score prob --label label": {"prob": P, "label": Y, "prediction": (P > 0.5).astype(int)},
+    "--score conf --label truth --predicted pred": {
+        "truth": ANIMALS[CLASSES],
+        "pred": ANIMALS[CHANCES.argmax(1)],
+        "conf": CHANCES.max(1),
+    },
+    "--score cat,dog,owl --label label": dict(zip(ANIMALS, CHANCES.T, strict=True))
+    | {"label": ANIMALS[CLASSES]},
+    "--score logit --scale logit --correct correct": {"logit": LOGITS[:, 0], "correct": Y},
+}
+
+
+@pytest.mark.parametrize("options", FILES)
+def test_the_suggested_command_runs(cli, options):
+    pl.DataFrame(FILES[options]).write_csv("my file.csv")
+    ran = cli("audit", "my file.csv", "--json")
+    assert ran.code == 2 and ", ".join(FILES[options]) in ran.err
+    command = ran.err.splitlines()[-1].strip()
+    assert command == f"calibrant audit 'my file.csv' --json {options}"
+    assert cli(*shlex.split(command)[1:]).json["rows"] == 600
+
+
+def test_no_column_is_picked_from_several_that_would_do(cli):
+    pl.DataFrame({"prob_a": P, "prob_b": P**2, "label": Y}).write_csv("two.csv")
+    assert cli("calibrate", "two.csv").err.endswith("two.csv --score COL --label COL\n")
+    assert cli("audit", "two.csv", "--score", "prob_b").err.endswith("prob_b --label label\n")
+
+
+def test_a_batch_gets_a_suggestion_too(cli):
+    assert cli("example", "evaluate").code == 0
+    ran = cli("evaluate", "preds/{model}/{seed}/test.parquet")
+    assert ran.code == 2 and ran.err.endswith("--score prob --label label\n")
+
+
+def test_an_example_replaces_nothing(cli):
+    Path("today.csv").write_text("mine")
+    ran = cli("example", "calibrate")
+    assert ran.code == 2 and "today.csv" in ran.err
+    assert Path("today.csv").read_text() == "mine" and not Path("validation.csv").exists()
