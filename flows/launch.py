@@ -70,7 +70,7 @@ def run(config: Config, options: Options | None = None, *, quiet: bool = False) 
     if isinstance(config, Study) and config.train.device == "cuda" and not options.scheduler:
         from calibrant.study import hardware, planning
 
-        planning.check(config, hardware.this_machine())
+        planning.check_devices(config, hardware.this_machine())
     store = Store(options.store)
     progress.stage("Starting")
     with prefect_api(store) as ready, ExitStack() as stack:

@@ -13,12 +13,6 @@ def test_undefined_and_infinite_figures_are_summed_up_with_no_warning():
         }
     )
     assert summarise(frame, ["model"], ["verdict"]).shown().rows() == [
-        ("a", "x", "2.000 ± 1.414", "2.000 ± 1.000"),
-        ("b", "inconclusive", "2.000", "inf"),
+        ("a", "x", "2.000 ± 1.414 (2 of 3 seeds)", "2.000 ± 1.000"),
+        ("b", "inconclusive", "2.000 (1 of 2 seeds)", "inf"),
     ]
-
-
-def test_a_mean_over_only_some_seeds_says_so():
-    seeds = pl.DataFrame({"variant": ["a"] * 3, "ece": [0.1, None, 0.3], "auroc": [0.5] * 3})
-    shown = summarise(seeds, ["variant"]).shown().row(0)
-    assert shown == ("a", "0.200 ± 0.141 (2 of 3 seeds)", "0.500 ± 0.000")

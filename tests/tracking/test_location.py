@@ -125,7 +125,8 @@ def refusing_server(refuse):
             self.send_response(403 if self.command == refuse else 200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            refusal = {"error_code": "PERMISSION_DENIED"}
+            self.wfile.write(json.dumps(refusal if self.command == refuse else answer).encode())
 
         do_GET = do_POST = do_PUT = reply
 

@@ -3,18 +3,16 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from calibrant.calibrators import ends
+from calibrant.calibrators import ends, layouts
 from calibrant.calibrators.ends import BinaryEnds, ClassEnds
-from calibrant.data import checks, maps
-from calibrant.data.attributes import Attribute, Attributes, columns_of, taken, with_fields
-from calibrant.data.checks import ARRAYS, Locator
-from calibrant.data.classes import classes_of, column_names, column_order, tags_of
+from calibrant.data import checks
+from calibrant.data.attributes import Attribute, Attributes, columns_of, with_fields
+from calibrant.data.classes import classes_of, column_names, column_order
 from calibrant.data.columns import TAG, Question
 from calibrant.data.labels import class_labels
 from calibrant.data.predictions import require_probability
@@ -173,8 +171,8 @@ class Calibrator(ABC):
         `inputs_` are columns of that table too, or else of `by`: a frame, a dict or one array.
         """
         self._require_fit()
-        if self.takes_as_maps(getattr(scores, "shape", ())):
-            return self.predict_maps(scores)
+        if layouts.takes_as_maps(self, getattr(scores, "shape", ())):
+            return layouts.predict_maps(self, scores)
         beside = with_fields(columns_of(scores), [*self.columns_, *self.columns_read])
         attributes = self._attributes(beside, by)
         if names := [name for name in beside if name not in (*attributes, *self.unused_)]:
@@ -183,53 +181,8 @@ class Calibrator(ABC):
         elif beside:
             raise InputError(f"There is no score among the columns {listing(beside)}.")
         if self.written.multilabel:
-            return self.predict_tags(checks.numbers(scores, "score"), attributes)
+            return layouts.predict_tags(self, checks.numbers(scores, "score"), attributes)
         return self.predict_checked(self.written.checked(maybe_ragged(scores)), attributes)
-
-    def predict_tags(self, given: Array, attributes: Attributes, where: Locator = ARRAYS) -> Array:
-        """`predict`, for a matrix with a column for each tag."""
-        width = self.written.tags
-        if given.shape[1:] != (width,):
-            raise InputError(
-                f"This calibrator is for {width} tags, but the scores have the shape {given.shape}."
-            )
-        rows, tag = np.divmod(np.arange(given.size), width)
-        for name, attribute in attributes.items():
-            checks.same_length(score=given, **{f'column "{name}"': attribute.values})
-        inputs = taken(attributes, rows) | {
-            TAG: Attribute.of(TAG, tags_of(self.columns_, width)).take(tag)
-        }
-        if place := where.place:
-            where = replace(where, place=lambda cell: place(cell // width))
-        return self.predict_checked(self.written.checked(given.ravel(), where), inputs).reshape(
-            -1, width
-        )
-
-    def takes_as_maps(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) > 2 or (len(shape) == 2 and self.written.masks)
-
-    def predict_maps(self, scores: Any) -> Array:
-        """`predict`, for maps of scores. Any axis of classes is found by its length."""
-        array = checks.plain_array(scores)
-        axis = self.class_axis(array.shape)
-        mapped = np.empty(array.shape, np.result_type(array, np.float32))
-        source, target = (
-            (array, mapped) if axis is None else (np.moveaxis(a, axis, -1) for a in (array, mapped))
-        )
-        for part in maps.parts(source.shape, has_classes=axis is not None):
-            rows = source[part].reshape(-1, *source.shape[-1:] if axis else ())
-            target[part] = self.predict(rows).reshape(target[part].shape)
-        return mapped
-
-    def class_axis(self, shape: tuple[int, ...]) -> int | None:
-        """Of maps of scores. None if it takes one score at a time."""
-        if self.inputs_ or self.written.multilabel:
-            raise InputError(f"This calibrator takes rows, and not an array of the shape {shape}.")
-        return (
-            maps.axis_of_length(shape, self.classes_, self.written.class_axis)
-            if self.classes_
-            else None
-        )
 
     @property
     def written(self) -> Written:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from calibrant import limits
-from calibrant.calibrators import Calibrator
+from calibrant.calibrators import Calibrator, layouts
 from calibrant.data import checks, maps
 from calibrant.data.columns import WINDOW, Columns
 from calibrant.data.options import is_path
@@ -237,12 +237,12 @@ def rescore(
             or np.isin(there.flat[:100_000], (0, 1, 255)).all()
         ):
             raise InputError(f"{out} holds no such scores, and would be lost. Name another file.")
-    calibrator.class_axis(shape)
+    layouts.class_axis(calibrator, shape)
     step = max(1, limits.BLOCK_VALUES // math.prod(shape[1:]))
 
     def mapped(start: int) -> Array:
         try:
-            return calibrator.predict_maps(scores()[start : start + step])
+            return layouts.predict_maps(calibrator, scores()[start : start + step])
         except InputError as error:
             raise InputError(f"{source.name}, from item {start + 1:,}: {error}") from error
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from calibrant import progress
-from calibrant.calibrators import Calibrator
+from calibrant.calibrators import Calibrator, layouts
 from calibrant.data import checks
 from calibrant.data.attributes import Attributes, taken
 from calibrant.data.checks import Locator
@@ -80,7 +80,9 @@ def rescore(
     files = None if path is None else list_files(path)
     if files and (file := files.single):
         own = score or detect(file).score_column or "".join(calibrator.columns_[:1])
-        if (arrays := maps.arrays_in(file, own)) and calibrator.takes_as_maps(arrays(own)().shape):
+        if (arrays := maps.arrays_in(file, own)) and layouts.takes_as_maps(
+            calibrator, arrays(own)().shape
+        ):
             return Rescored(
                 maps.rescore(calibrator, file, arrays(own), out, overwrite=overwrite), None
             )
@@ -260,7 +262,7 @@ def _calibrated(
     try:
         if calibrator.written.multilabel:
             mapped, said = (
-                calibrator.predict_tags(known.matrix(names), by, where),
+                layouts.predict_tags(calibrator, known.matrix(names), by, where),
                 tuple[str, ...](),
             )
         else:

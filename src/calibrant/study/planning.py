@@ -69,13 +69,18 @@ class Plan:
             yield members[0].point.config, members
 
 
+def check_devices(study: Study, hardware: Hardware) -> None:
+    for point in expand(study):
+        hardware.resolve(point.config.jobs()[0])
+
+
 def check(study: Study, hardware: Hardware | None) -> None:
     """Refuse a missing device, or a user's code that breaks its contract."""
     studies = [point.config for point in expand(study)]
     contracts.check_params(studies)
+    if hardware:
+        check_devices(study, hardware)
     for own in studies:
-        if hardware:
-            hardware.resolve(own.jobs()[0])
         contracts.check(own, [gate.name for gate in study.gates()])
 
 
