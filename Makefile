@@ -36,6 +36,7 @@ bench: install .venv-bench/installed
 	PYTHONPATH=src $(PEERS)/python benchmarks/mending.py
 	$(BIN)/python benchmarks/segments.py speed
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/large.py
 	PEERS=$(PEERS)/python $(BIN)/python benchmarks/vision.py
 	$(BIN)/python benchmarks/batch.py

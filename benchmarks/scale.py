@@ -77,10 +77,6 @@ def commands(folder: Path) -> None:
             *columns,
             repeats=3 if rows < 10**6 else 1,
         )
-        if rows == 10**6:
-            show("`calibrate`, the same", "calibrate", path, *columns)
-            show("`threshold`, the same", "threshold", path, *columns, "--precision", 0.8)
-            show("`compare`, the same", "compare", path, path, *columns)
 
 
 if __name__ == "__main__":

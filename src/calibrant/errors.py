@@ -1,7 +1,6 @@
 """The errors that users see. Each carries the exit code of the command that it ends."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -38,11 +37,6 @@ class UnnamedColumns(InputError):
     """The options that the source's columns suggest."""
     advice = ""
     """The line that leads to them."""
-
-    def with_command(self, words: list[str]) -> str:
-        """`words` are those that were typed, and each is quoted for a shell."""
-        added = [f"--{name} {shlex.quote(value)}" for name, value in self.guess.items()]
-        return f"{self}\n{self.advice}\n  {' '.join([*words, *added])}" if added else str(self)
 
 
 class GateError(CalibrantError):

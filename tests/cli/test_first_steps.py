@@ -53,3 +53,27 @@ def test_an_example_replaces_nothing(cli):
     ran = cli("example", "calibrate")
     assert ran.code == 2 and "today.csv" in ran.err
     assert Path("today.csv").read_text() == "mine" and not Path("validation.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("columns", "typed", "added"),
+    [
+        ({"p_churn": P, "p_stay": 1 - P, "label": Y}, "", "--score COL --label COL"),
+        ({"logit": LOGITS[:, 0], "prob": P, "y": Y}, "--scale logit", "--score logit --label y"),
+        ({"w": P, "y": Y}, "--weight w", "--score COL --label COL"),
+        ({"prob": P, "y": Y, "is_corrected": 1 - Y}, "", "--score prob --label y"),
+        ({"-p": P, "y": Y}, "", "--score=-p --label y"),
+        ({"prob": P, "y": Y}, "--score prb", "--label COL"),
+    ],
+)
+def test_a_guess_fits_what_was_typed_or_is_not_made(cli, columns, typed, added):
+    pl.DataFrame(columns).write_csv("f.csv")
+    said = cli("audit", "f.csv", *typed.split()).err
+    assert said.splitlines()[-1].split()[3:] == [*typed.split(), *added.split()]
+
+
+def test_a_yaml_file_gets_overrides_suggested(cli, prefect):
+    pl.DataFrame({"my prob": P, "y": Y}).write_csv("f.csv")
+    Path("a.yaml").write_text("file: f.csv")
+    command = cli("run", "a.yaml", "--json").err.splitlines()[-1]
+    assert cli(*shlex.split(command)[1:]).json["verdict"] == "overconfident"

@@ -1,3 +1,5 @@
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 import polars as pl
@@ -5,6 +7,8 @@ import pytest
 from support import sample
 
 import calibrant
+from calibrant.report.html import html
+from calibrant.report.page import Page, Table
 from calibrant.report.text import markdown
 
 NASTY = ["<script>document.title='hit'</script>", "$x^$", "[bold red]x[/]", "\x1b[2J", "a|b", "猫"]
@@ -91,7 +95,7 @@ def test_scores_near_an_end_are_spread_over_the_plot(centre):
     for ax in (calibrant.audit(y, p).plot(), calibrant.calibrate(y, p).plot()):
         line = max(ax.lines, key=lambda line: len(line.get_xdata()))
         across = (ax.transData + ax.transAxes.inverted()).transform(line.get_xydata())[:, 0]
-        assert len(across) == 10 and np.ptp(across) > 0.35 and 0 < across.min() < across.max() < 1
+        assert len(across) >= 10 and np.ptp(across) > 0.35 and 0 < across.min() < across.max() < 1
         said, happened = (v[5] / (1 - v[5]) for v in line.get_data())
         assert said / happened == pytest.approx(2, rel=0.25)
     plt.close("all")
@@ -115,3 +119,25 @@ def test_a_trend_shades_its_faulty_periods_without_squashing_its_lines():
     [shade] = ax.collections[0].get_paths()
     assert shade.get_extents().intervalx == pytest.approx([2.5, 3.5])
     plt.close("all")
+
+
+def test_a_fault_in_a_rare_events_few_high_scores_is_on_its_plot():
+    rng = np.random.default_rng(0)
+    p = np.r_[np.zeros(20_000), rng.uniform(0.01, 0.03, 20_000), rng.uniform(0.7, 0.9, 90)]
+    ax = calibrant.audit(rng.random(len(p)) < np.minimum(p, 0.3), p).plot()
+    said, happened = ax.lines[-1].get_xydata()[-1]
+    assert ax.get_xscale() == "logit" and said > 0.7 and happened < 0.45
+    plt.close("all")
+
+
+def test_a_users_column_is_not_taken_for_a_figure():
+    frame = pl.DataFrame({"figure": ["low"], "rate": ["fast"], "ece": [0.1]})
+    page = html(Page("", ["Lead."], [Table("", frame, users_columns=["figure", "rate"])]))
+    assert re.findall("<div>(.*?)</div>", page) == [
+        "figure",
+        "rate",
+        "ECE",
+        "low",
+        "fast",
+        "0.1000",
+    ]

@@ -87,7 +87,7 @@ def test_a_registered_calibrator_is_served_where_calibrant_is_not_installed(
     y, p = sample(strength=2)
     fitted = calibrant.calibrate(y, pl.DataFrame({"p": p}))
     fitted.log(register="mended")
-    [model] = {path.parent for path in store.rglob("MLmodel")}
+    [model] = {path.parent for path in store.glob("artifacts/models/**/MLmodel")}
     assert not [path for path in model.iterdir() if path.read_bytes() == b"private"]
     assert [line.split("==")[0] for line in (model / "requirements.txt").open()] == [
         "mlflow",
@@ -141,3 +141,14 @@ def test_a_logged_model_matches_classes_by_name(store, monkeypatch):
         frame[:, ::-1].to_dict(as_series=False),
     ):
         assert model.predict(given) == approx(fitted.calibrator.predict(frame))
+
+
+def test_a_calibrator_logged_in_the_users_run_loads_by_its_name(tmp_path, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/own.db")
+    fitted = calibrant.calibrate(*sample(600, 2))
+    with mlflow.start_run() as run:
+        fitted.log()
+    model = mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/calibrator")
+    assert model.predict(np.array([0.9])) == fitted.calibrator.predict([0.9])

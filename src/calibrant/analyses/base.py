@@ -38,6 +38,8 @@ class Analysis:
     """The names of the files that it reads."""
     common: ClassVar[tuple[str, ...]] = ()
     """Its options that most users need, which --help explains. It only names the others."""
+    column_help: ClassVar[dict[str, str]] = {}
+    """For the column options that mean something else to it."""
     always_tracked: ClassVar[bool] = False
     repeatable: ClassVar[bool] = True
     """Whether an old run may be made again."""

@@ -49,7 +49,8 @@ def leaderboard(board: Leaderboard, *, model: str = MODEL, brief: bool = True) -
     caption = f"The best are those that no other beats by {in_words(board.figure)}, beyond noise."
     if board.with_seeds:
         caption = f"Mean ± standard deviation over seeds. {caption}"
-    return Table("Leaderboard", shown, caption, brief, values=values.rename({MODEL: model}))
+    values = values.rename({MODEL: model})
+    return Table("Leaderboard", shown, caption, brief, values=values, users_columns=conditions)
 
 
 def comparisons(board: Leaderboard) -> Table:
@@ -62,7 +63,9 @@ def comparisons(board: Leaderboard) -> Table:
     caption = (
         f"By {in_words(board.figure)}. A condition's intervals all hold together 95% of the time."
     )
-    return Table("Comparisons", shown, caption, brief=False, values=values)
+    return Table(
+        "Comparisons", shown, caption, brief=False, values=values, users_columns=board.fields
+    )
 
 
 def _dots(ax: Axes, contest: Contest, figure: str, with_seeds: bool) -> None:

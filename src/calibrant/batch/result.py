@@ -267,7 +267,9 @@ class BatchResult(Result):
                 *blocks.plots(self.board),
                 *self._curves(),
                 blocks.comparisons(self.board),
-                Table("Files", files, brief=False, values=self.files),
+                Table(
+                    "Files", files, brief=False, values=self.files, users_columns=self.board.fields
+                ),
             ],
             self._gathered("notes"),
         )

@@ -22,14 +22,14 @@ class Summary:
     high: pl.DataFrame
     seeds: pl.DataFrame
     """How many seeds have the figure."""
-    of: list[int]
+    all_seeds: list[int]
     """How many seeds each row has."""
 
     def shown(self) -> pl.DataFrame:
         """`mean`, with each figure as text: its mean ± its standard deviation."""
 
         def texts(name: str) -> pl.Series:
-            own = self.mean[name], self.spread[name], self.seeds[name], self.of
+            own = self.mean[name], self.spread[name], self.seeds[name], self.all_seeds
             return pl.Series(name, list(map(_text, *own, strict=True)), pl.String)
 
         return self.mean.with_columns(map(texts, self.figures))
@@ -68,8 +68,8 @@ def _majority(words: pl.Series) -> str | None:
     return word if 2 * votes > len(words) else "inconclusive"
 
 
-def _text(mean: float | None, spread: float | None, seeds: int, of: int) -> str:
+def _text(mean: float | None, spread: float | None, seeds: int, all_seeds: int) -> str:
     if mean is None:
         return "–"
     text = f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
-    return text if seeds == of else f"{text} ({seeds} of {of} seeds)"
+    return text if seeds == all_seeds else f"{text} ({seeds} of {all_seeds} seeds)"

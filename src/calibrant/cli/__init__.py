@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,7 +16,6 @@ from calibrant.cli import (
     apply,
     config,
     example,
-    help,
     networks,
     presets,
     rerun,
@@ -25,11 +23,12 @@ from calibrant.cli import (
     schedule,
     sweep,
     ui,
+    usage,
     worker,
 )
 from calibrant.cli.analyses import command_for
-from calibrant.cli.output import command
 from calibrant.cli.run import run as run_config
+from calibrant.cli.suggestion import with_command
 from calibrant.errors import CalibrantError, UnnamedColumns, printable
 from calibrant.runtime.interrupts import interruptible
 
@@ -38,7 +37,7 @@ app = App(
     help="Can this model's confidence be trusted, and if not, what fixes it?",
     version=__version__,
     help_format="plaintext",
-    help_flags=["--help", "-h", help.ALL],
+    help_flags=["--help", "-h", usage.ALL],
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
@@ -55,7 +54,7 @@ for _place, _title in enumerate(COMMANDS):
 
 
 def _run(arguments: list[str]) -> None:
-    with help.for_arguments(arguments):
+    with usage.for_arguments(arguments):
         app(arguments, exit_on_error=False, print_error=False)
 
 
@@ -69,7 +68,7 @@ def run(arguments: Sequence[str]) -> int:
         hint = " If a pattern gave these, put it in quotes." if has_surplus else ""
         return _fail(f"{error}{hint}\nSee {asked} --help.", 2)
     except UnnamedColumns as error:
-        return _fail(error.with_command([command(), *map(shlex.quote, arguments)]), 2)
+        return _fail(with_command(error, arguments), 2)
     except CalibrantError as error:
         return _fail(str(error), error.exit_code)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from calibrant.analyses import Analysis
 from calibrant.batch import Evaluate
-from calibrant.cli import help
+from calibrant.cli import usage
 from calibrant.cli.output import TERMINAL, File, Output
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.run import Fresh, launch
@@ -20,7 +20,7 @@ from calibrant.errors import InputError
 from calibrant.files import RUN_URI
 from calibrant.runtime.tuning import keep_freed_memory, take_over_process
 
-Track = Annotated[bool, Parameter(group=help.USUAL, help="Run as a flow, and log to MLflow.")]
+Track = Annotated[bool, Parameter(group=usage.USUAL, help="Run as a flow, and log to MLflow.")]
 Scheduler = Annotated[
     str | None,
     Parameter(help="Share the work among this Dask scheduler's workers."),
@@ -31,14 +31,14 @@ Pattern = Annotated[
 Baseline = Annotated[
     str | None,
     Parameter(
-        group=help.OUTPUT,
+        group=usage.OUTPUT,
         help="Track, and compare with this run, for gates such as 'change.ece>0.02'.",
     ),
 ]
 FailIf = Annotated[
     tuple[str, ...],
     Parameter(
-        group=help.USUAL,
+        group=usage.USUAL,
         help="Exit 3 if this holds, as in fault or 'ece>0.05'. May be repeated.",
         show_default=False,
     ),
@@ -55,9 +55,10 @@ def _flags(options: Any, analysis: type[Analysis]) -> Iterator[inspect.Parameter
         if is_dataclass(entry.type):
             yield from _flags(entry.type, analysis)
         else:
-            group = help.group_of(entry.name, analysis)
+            group = usage.group_of(entry.name, analysis)
             metavar = "COL" if entry.metadata["names"] == "column or file" else None
-            described = Parameter(help=entry.metadata["help"], group=group, metavar=metavar)
+            text = analysis.column_help.get(entry.name, entry.metadata["help"])
+            described = Parameter(help=text, group=group, metavar=metavar)
             yield _keyword(entry.name, Annotated[entry.type, described], entry.default)
 
 
@@ -93,22 +94,22 @@ def command_for(analysis: type[Analysis]) -> Callable[..., None]:
             _directly(options, files, columns, fail_if, output, scheduler)
 
     is_batch = analysis is Evaluate
-    source: Any = Annotated[Pattern if is_batch else File, Parameter(group=help.INPUT)]
+    source: Any = Annotated[Pattern if is_batch else File, Parameter(group=usage.INPUT)]
     only_by_place = inspect.Parameter.POSITIONAL_ONLY
     parameters = [
         *(inspect.Parameter(name, only_by_place, annotation=source) for name in analysis.inputs),
         *(flag for flag in _flags(ScoreColumns, analysis) if not hasattr(analysis, flag.name)),
         *_flags(analysis, analysis),
-        _keyword("scheduler", Annotated[Scheduler, Parameter(group=help.OWN)], None),
+        _keyword("scheduler", Annotated[Scheduler, Parameter(group=usage.OWN)], None),
         *(
-            [_keyword("fresh", Annotated[Fresh, Parameter(group=help.OWN)], False)]
+            [_keyword("fresh", Annotated[Fresh, Parameter(group=usage.OWN)], False)]
             if is_batch
             else []
         ),
         _keyword("fail_if", FailIf, ()),
         _keyword("baseline", Baseline, None),
         _keyword("track", Annotated[Track, Parameter(show=not analysis.always_tracked)], False),
-        _keyword("output", Annotated[Output, Parameter(group=help.OUTPUT)], TERMINAL),
+        _keyword("output", Annotated[Output, Parameter(group=usage.OUTPUT)], TERMINAL),
     ]
     command.__name__, command.__doc__ = analysis.kind, analysis.__doc__
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

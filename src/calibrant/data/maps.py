@@ -13,6 +13,7 @@ from calibrant.errors import InputError, listing
 
 Shape = tuple[int, ...]
 Part = tuple[Any, ...]
+ROOMIER = 3  # how many times larger than a table's a block may be, since nothing is parsed
 
 
 def without_ones(shape: Shape) -> Shape:
@@ -88,7 +89,7 @@ def axis_of_length(shape: Shape, classes: int, usual: int | None) -> int:
 def parts(shape: Shape, *, has_classes: bool) -> Iterator[Part]:
     """Indices that cover an array in order, a block at a time. Any classes are on its last axis."""
     positions, width = (shape[:-1], shape[-1]) if has_classes else (shape, 1)
-    most = limits.block_rows(width // 3)  # no text is parsed, so there is room for more
+    most = limits.block_rows(width // ROOMIER)
     axis = next(k for k in range(len(positions)) if math.prod(positions[k + 1 :]) <= most)
     pieces = math.ceil(positions[axis] / (most // math.prod(positions[axis + 1 :])))
     step = math.ceil(positions[axis] / pieces)

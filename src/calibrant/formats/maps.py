@@ -203,8 +203,8 @@ def opened(name: str, source: Callable[[str], Opener], columns: Columns) -> tupl
         name, None, size, [partial(iter, blocks)], None if limits.is_large(*size) else whole.table
     )
     items_a_block = math.ceil(positions[0] / len(blocks))
-    first_of = 1 if columns.group else positions[0] // items_a_block
-    tables = replace(tables, kind=NAME, first_of=first_of)
+    growth = 1 if columns.group else positions[0] // items_a_block
+    tables = replace(tables, kind=NAME, group_growth=growth)
     if len(shape) == 2:
         note = f"Each of the {shape[0]:,} × {shape[1]:,} scores is judged against its own label."
         tables = replace(tables, notes=[f"{note} If each column is a tag, pass --multilabel."])

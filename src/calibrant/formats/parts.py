@@ -49,8 +49,8 @@ class Tables:
     """What to say if it turns out to have no rows."""
     kind: str = ""
     """What it is called, if it has no `format` and is not a frame."""
-    first_of: int = 1
-    """The whole has so many times as many groups as its first block, if that is known."""
+    group_growth: int = 1
+    """All its groups divided by those in its first block, if that is known."""
 
     @property
     def is_large(self) -> bool:

@@ -15,6 +15,7 @@ from calibrant.numerics.scales import Scale
 Array = NDArray[Any]
 
 BLOCK = 65_536  # a few float64 temporaries of this length stay in the cache
+FOR_A_THREAD = 2 * BLOCK  # fewer values do not repay its start
 CLIP = 1e-12
 NOT_OFFERED = -1e30  # the logit of a choice that a row does not have; it stands for −∞
 SHARING = "calibrant-share"  # begins the name of a thread that is one of several on one job
@@ -33,8 +34,8 @@ def map_blocks[T](
     work: Callable[[slice], T], rows: int, width: int = 1, size: int = BLOCK
 ) -> list[T]:
     """Each block's result, in order. NumPy frees the interpreter, so threads can share them."""
-    parts, usual = list(blocks(rows, width, size)), rows * width // BLOCK
-    threads = min(cores(), 4, usual // 2, len(parts)) if usual > 3 else 1
+    parts = list(blocks(rows, width, size))
+    threads = max(1, min(cores(), 4, rows * width // FOR_A_THREAD, len(parts)))
     if threads == 1 or threading.current_thread().name.startswith(SHARING):
         return list(map(work, parts))
 

@@ -45,10 +45,13 @@ def _cell(text: str, kind: str, *, is_verdict: bool) -> _Cell:
 def _grid(table: Table) -> _Grid:
     keys, rows = table.head(), table.rows(MOST_ROWS)
     kinds = ["number" if kind.is_numeric() else "text" for kind in table.frame.dtypes]
-    by_figure = keys[0] in ("figure", "")
+    by_figure = keys[0] in ("figure", "") and keys[0] not in table.users_columns
     kinds = ["number"] * len(keys) if by_figure else kinds
-    own = {row[0]: row.pop() for row in rows} if keys[-1] == "meaning" and by_figure else {}
-    terms = [Term(""), *map(Term, keys[1 : len(rows[0])])] if by_figure else [*map(term_of, keys)]
+    has_meanings = by_figure and (keys[0], keys[-1]) == ("figure", "meaning")
+    own = {row[0]: row.pop() for row in rows} if has_meanings else {}
+    terms = [Term(key) if key in table.users_columns else term_of(key) for key in keys]
+    if by_figure:
+        terms = [Term(""), *map(Term, keys[1 : len(rows[0])])]
     cells = [
         [
             _cell(text, kind, is_verdict="verdict" in (row[0] if by_figure else key).lower())

@@ -26,6 +26,8 @@ class Table:
     """The same with its numbers as numbers, if `frame` has them as text."""
     meanings: Mapping[str, str] = field(default_factory=dict)
     """For a table with a row for each figure, what those mean that `report.terms` lacks."""
+    users_columns: Sequence[str] = ()
+    """The columns that the user named. They are never taken for figures."""
 
     def head(self) -> list[str]:
         return [printable(name) for name in self.frame.columns]

@@ -25,10 +25,7 @@ S_SHAPE = (
     "Against the positive-class probability, overconfidence is an S that crosses the diagonal."
 )
 BELOW = "Against confidence in the prediction, overconfidence lies below the diagonal."
-STRETCHED = (
-    "Most scores are near 0 or 1, so the axes are in log-odds, which spreads them out. "
-    "A triangle marks a rate beyond the axes, such as exactly 0 or 1."
-)
+STRETCHED = "Most scores are near 0 or 1, so the axes are in log-odds, which spreads them out."
 TICKS = np.arange(6) / 5
 STRIP = 0.17  # the height of the histogram under a reliability plot
 SIZE = (5.0, 4.6)
@@ -46,10 +43,15 @@ class Square:
     @classmethod
     def around(cls, tables: Iterable[pl.DataFrame]) -> Self:
         """The one that suits these tables of bins."""
-        if not any(map(stats.is_piled, tables := list(tables))):
-            return cls()
+        tables = list(tables)
+        return cls.in_odds(tables) if any(map(stats.is_piled, tables)) else cls()
+
+    @classmethod
+    def in_odds(cls, tables: Iterable[pl.DataFrame]) -> Self:
+        """The least that holds all their points, but for exact zeros and ones."""
         values = np.concatenate([t["mean_score", "observed"].to_numpy().ravel() for t in tables])
         values = values[(values > 0) & (values < 1)]
+        values = values if len(values) else ODDS_TICKS
         first = np.searchsorted(ODDS_TICKS, values.min()) - 1
         last = np.searchsorted(ODDS_TICKS, values.max(), side="right")
         first = min(max(first, 0), len(ODDS_TICKS) - 2)
@@ -106,6 +108,8 @@ class Square:
         for is_beyond, marker in ((rate < self.low, "v"), (rate > self.high, "^")):
             if is_beyond.any():
                 ax.plot(x[is_beyond], self.held(rate[is_beyond]), marker, ms=9, c=style["color"])
+                note = "Triangles are off the scale"
+                ax.text(0.99, 0.18, note, transform=ax.transAxes, ha="right", size=8, color=GREY)
         return ax.plot(x, self.held(rate), **style)[0]
 
 
@@ -190,7 +194,7 @@ def to_show(rows: Predictions, bins: pl.DataFrame, binning: Binning = "width") -
 def fitted(ax: Axes, rows: Predictions, bins: pl.DataFrame, binning: Binning = "width") -> None:
     """`plot`, with the bins and the axes that suit these rows."""
     shown = to_show(rows, bins, binning)
-    square = Square.around([shown]) if stats.is_piled(bins) else EVEN
+    square = Square.in_odds([shown]) if stats.is_piled(bins) else EVEN
     paint(plot("", "", shown, rows.question, square=square), ax)
 
 
@@ -221,9 +225,11 @@ def curves(
 def overlay(ax: Axes, sides: Mapping[str, Predictions], bins: int) -> None:
     sides = {name: side for name, side in sides.items() if side.scale != "raw"}
     tables = {name: stats.reliability(side, bins)[0] for name, side in sides.items()}
+    square = EVEN
     if any(map(stats.is_piled, tables.values())):
         tables = {name: stats.by_odds(side, bins) for name, side in sides.items()}
-    curves(ax, tables, next(iter(sides.values())).question)
+        square = Square.in_odds(tables.values())
+    curves(ax, tables, next(iter(sides.values())).question, square=square)
 
 
 def corp(ax: Axes, steps: Steps, scale: Scale, question: Question) -> None:

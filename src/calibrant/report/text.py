@@ -63,6 +63,7 @@ def as_markdown_text(text: str) -> str:
 
 def markdown(page: Page) -> str:
     def literal(text: str) -> str:
+        """Unlike `as_markdown_text`, it also keeps a bare address from becoming a link."""
         return re.sub(r"[\\`*_\[\]<>|#!&$~@:\n]", lambda found: f"&#{ord(found[0])};", text)
 
     parts = [f"## {literal(page.title)}", *map(literal, page.lead)]

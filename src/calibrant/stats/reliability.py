@@ -1,6 +1,7 @@
 """The table behind a reliability plot."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from calibrant.stats.intervals import TAIL, Interval
 
 PILED = 0.8  # of the weight, within 0.1 of an end
 NEAREST = 1e-6  # to 0 or 1, that a plot tells apart
+FEWEST_CASES = 30  # beyond an outer edge
 
 
 def _binomial_quantile(level: float, trials: Array, chance: Array) -> Array:
@@ -47,14 +49,24 @@ def is_piled(bins: pl.DataFrame) -> bool:
     if bins.is_empty():
         return False
     off = np.abs(bins["mean_score"].to_numpy() - 0.5)
-    return bool(bins["share"].to_numpy()[(off > 0.4) & (off < 0.5)].sum() >= PILED)
+    return bool(bins["share"].to_numpy()[off > 0.4].sum() >= PILED and (off < 0.5).any())
 
 
 def by_odds(predictions: Predictions, bins: int) -> pl.DataFrame:
     """As the table of `reliability`, with bins of equal width in log-odds."""
-    some = quantiles(predictions.probability, predictions.weight, 200)
+    probability = predictions.probability
+    some = quantiles(probability, predictions.weight, 200)
+    some = some[some > 0]
     low, high = logit(some[[0, -1]], NEAREST) if len(some) else np.zeros(2)
-    inner = np.unique(sigmoid(np.linspace(low, high, bins + 1)[1:-1]))
+    # A fault may lie in a few rows far from the rest, so those get bins of their own.
+    beyond = np.arange(0, 30, 1.5)
+    below, above = sigmoid(low - beyond), sigmoid(high + beyond)
+    outer = [
+        *takewhile(lambda edge: predictions.cases_in(probability <= edge) >= FEWEST_CASES, below),
+        *takewhile(lambda edge: predictions.cases_in(probability > edge) >= FEWEST_CASES, above),
+    ]
+    inner = np.union1d(sigmoid(np.linspace(low, high, bins + 1)[1:-1]), outer)
+    inner = inner[(inner > NEAREST) & (inner < 1 - NEAREST)]
     return _in_bins(predictions, np.concatenate([[0.0], inner, [1.0]]))[0]
 
 

@@ -87,7 +87,9 @@ def _keypoints_table(keypoints: Summary) -> Table:
             "keypoint", "variant", text=pl.format("{}, {}", "ece", "verdict")
         )
         shown = cells.pivot("variant", index="keypoint", values="text")
-    return Table("Each keypoint", shown, f"Its ECE and verdict. {SPREAD}")
+    return Table(
+        "Each keypoint", shown, f"Its ECE and verdict. {SPREAD}", users_columns=shown.columns[1:]
+    )
 
 
 def study_page(

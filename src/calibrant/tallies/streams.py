@@ -176,7 +176,7 @@ def tallied(dataset: Dataset, plan: Plan) -> Dataset:
 
     def summed(plan: Plan) -> Summary:
         with only_some_rows():
-            guides = _summary(reading, plan, {}, tables.first, (0, 0)).guides(tables.first_of)
+            guides = _summary(reading, plan, {}, tables.first, (0, 0)).guides(tables.group_growth)
         work = partial(_summary, reading, plan, guides)
         return one_pass(tables, work, total, "Tallying", dataset.origin.scheduler)
 

@@ -77,8 +77,8 @@ class Summary:
             sample,
         )
 
-    def guides(self, times: int = 1) -> dict[str, Guide]:
-        return {name: sums.guide(times) for name, sums in self.sums.items()}
+    def guides(self, group_growth: int = 1) -> dict[str, Guide]:
+        return {name: sums.guide(group_growth) for name, sums in self.sums.items()}
 
     @property
     def size(self) -> int:
@@ -234,7 +234,6 @@ class Total:
         if len(held) > 16 or sum(part.size for part in held[1:]) > max(ENTRIES, held[0].size):
             self._held = (Summary.added(held),)
 
-    @property
     def guides(self) -> dict[str, Guide]:
         return self._held[0].guides() if self._held else {}
 

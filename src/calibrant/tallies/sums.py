@@ -142,11 +142,11 @@ class Sums:
             min((part.buckets for part in parts if part.buckets), default=0),
         )._summed()
 
-    def guide(self, times: int = 1) -> Guide:
-        """For all the rows, if they have so many `times` as many groups as these."""
+    def guide(self, group_growth: int = 1) -> Guide:
+        """As coarse as it will be once its groups have grown by this factor."""
         grid = self.grid
-        if "unit" in self.axes and times > 1:
-            series = len(self.axes["unit"]) * min(times, self.room.buckets)
+        if "unit" in self.axes and group_growth > 1:
+            series = len(self.axes["unit"]) * min(group_growth, self.room.buckets)
             most = max(self.room.entries // series, CELLS_WITH_GROUPS)
             grid = grid.with_at_most(min(most, self.room.cells), self.low)
         return Guide(grid, self.buckets)

@@ -207,7 +207,7 @@ class Tally:
             seed = [self._summaries.count, int(hashed([rows["score"].head(1).cast(pl.String)])[0])]
             block = self._dataset_of(rows.rechunk())
             self._summaries.add(
-                Summary.of(block, LeftOut(len(block)), Plan(), seed, self._summaries.guides)
+                Summary.of(block, LeftOut(len(block)), Plan(), seed, self._summaries.guides())
             )
         self._held, self._held_rows = [], 0
 

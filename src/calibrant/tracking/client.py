@@ -119,7 +119,7 @@ class Client:
             for name, content in record.files.items():
                 (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
-            models = self._models.log(run_id, record, Path(scratch))
+            models = self._models.log(run_id, record, Path(scratch), is_our_run=not folder)
             metrics = _metrics(record, step, self._models.links(run_id, record))
             self.mlflow.log_batch(run_id, metrics, params, tags, synchronous=True)
             self.mlflow.log_artifacts(run_id, scratch, folder)

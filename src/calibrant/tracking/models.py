@@ -22,15 +22,15 @@ class Models:
         self._ids: dict[tuple[str, str], str] = {}
         """Those logged so far, by run and name, so that a retry logs none twice."""
 
-    def log(self, run_id: str, record: Record, artifacts: Path) -> list[str]:
-        """Their ids. Each is also saved among the run's `artifacts`, for runs:/ID/NAME."""
+    def log(self, run_id: str, record: Record, artifacts: Path, *, is_our_run: bool) -> list[str]:
+        """Their ids. runs:/ID/NAME finds each among the `artifacts` of our run, or by its name."""
         if not record.models:
             return []
         run, ids = self._client.get_run(run_id).info, []
         for name, (calibrator, _) in record.models.items():
             known = self._ids.get((run_id, name))
             title = re.sub(r"""[/:.%"']""", "_", f"{calibrator.method}, {run.run_name}")[:250]
-            model_id = known or self._create(run, title, calibrator.method)
+            model_id = known or self._create(run, title if is_our_run else name, calibrator.method)
             (folder := artifacts / name).mkdir()
             save_model(calibrator, folder, run_id, model_id)
             if not known:

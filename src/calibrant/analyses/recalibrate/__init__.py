@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from calibrant.analyses.base import Analysis, bins_option, seed_option
 from calibrant.analyses.calibrate import (
@@ -35,6 +35,7 @@ class Recalibrate(Analysis):
 
     kind = "recalibrate"
     common = ("calibrator", "time", "last", "delay")
+    column_help: ClassVar = {"calibrator": "The deployed one, as models:/NAME@ALIAS."}
     always_tracked = True
     repeatable = False  # it could deploy a calibrator of rows long past
 

@@ -43,6 +43,8 @@ class Box(msgspec.Struct, forbid_unknown_fields=True, gc=False):
         return key in ("image_id", "category_id", "score", "bbox")
 
     def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
         return getattr(self, key)
 
 
@@ -82,12 +84,9 @@ class Records:
         return bool(self.items) and key in self.items[0]
 
     def field(self, key: str) -> list[Any]:
-        if self._are_boxes and not self.have(key):
-            raise self.refuse(0, f'it has no "{key}"')
-        if self._are_boxes:
-            return list(map(attrgetter(key), self.items))
+        getter = attrgetter if self._are_boxes and self.have(key) else itemgetter
         try:
-            return list(map(itemgetter(key), self.items))
+            return list(map(getter(key), self.items))
         except KeyError:
             row = next(i for i, item in enumerate(self.items) if key not in item)
             raise self.refuse(row, f'it has no "{key}"') from None
