@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from support import class_sample, sample
 
+import calibrant
+
 Y, P = sample(600, 2)
 CLASSES, LOGITS = class_sample(600, 3)
 CHANCES = np.exp(LOGITS) / np.exp(LOGITS).sum(1, keepdims=True)
@@ -77,3 +79,30 @@ def test_a_yaml_file_gets_overrides_suggested(cli, prefect):
     Path("a.yaml").write_text("file: f.csv")
     command = cli("run", "a.yaml", "--json").err.splitlines()[-1]
     assert cli(*shlex.split(command)[1:]).json["verdict"] == "overconfident"
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("evaluate preds --score prob --label label", "'preds/{model}/{seed}/{split}.parquet'"),
+        ("audit log --score prob --truth labels --id id", "name its column with --label"),
+        ("audit log --score prob --truth labels", "log is a table, so name the label's column"),
+    ],
+)
+def test_a_likely_first_mistake_is_named(cli, typed, advice):
+    assert cli("example", "evaluate").code == cli("example", "monitor").code == 0
+    ran = cli(*typed.split())
+    assert ran.code == 2 and advice in ran.err
+
+
+def test_the_models_own_decision_as_the_label_gets_a_caution():
+    assert "own decision" in calibrant.audit(P > 0.5, P).page().lead[1]
+    assert "own decision" not in repr(calibrant.audit(Y, P))
+
+
+def test_a_faulty_slice_comes_before_an_overall_verdict_with_no_fault():
+    y, p = sample(20_000)
+    is_odd = np.arange(len(y)) < 300
+    found = calibrant.audit(np.where(is_odd, 1, y), p, by=np.where(is_odd, "odd", "usual"))
+    assert found.verdict in ("calibrated", "inconclusive")
+    assert found.page().lead[0].startswith('In the slice "odd" the model is too low: it says')

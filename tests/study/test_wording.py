@@ -38,7 +38,7 @@ def lead(rows):
 
 def test_a_clear_winner_and_its_cause():
     said = lead(networks())
-    assert "The a head is the closest" in said and "says 1.00 where the target was removed" in said
+    assert 'The "a" head is the best' in said and "point was removed it says 1.00" in said
 
 
 def test_no_cause_is_offered_that_the_figures_do_not_show():

@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import suppress
+from itertools import pairwise
 
 import httpx
 import pytest
@@ -34,12 +35,14 @@ def compare_plots(page, runs):
     for run in runs:
         row_of(page, run).locator(".ag-selection-checkbox").click()
     page.get_by_role("button", name="Compare", exact=True).click()
-    page.get_by_text("Comparing 2 Runs").first.wait_for()
+    page.get_by_text(f"Comparing {len(runs)} Runs").first.wait_for()
     page.get_by_text("reliability.png").first.click()
     plots = "[...document.images].filter(i => i.naturalWidth > 300 && i.clientWidth > 200)"
-    page.wait_for_function(f"new Set({plots}.map(i => i.src)).size == 2")
-    left, right = page.evaluate(f"{plots}.map(i => i.getBoundingClientRect().toJSON())")
-    assert left["right"] <= right["left"] and left["top"] == approx(right["top"], abs=2)
+    page.wait_for_function(f"new Set({plots}.map(i => i.src)).size == {len(runs)}")
+    boxes = page.evaluate(f"{plots}.map(i => i.getBoundingClientRect().toJSON())")
+    assert boxes[-1]["right"] <= page.viewport_size["width"]
+    for left, right in pairwise(boxes):
+        assert left["right"] <= right["left"] and left["top"] == approx(right["top"], abs=2)
 
 
 def test_the_table_keeps_its_columns_and_plots_and_models_can_be_compared(
@@ -60,7 +63,10 @@ def test_the_table_keeps_its_columns_and_plots_and_models_can_be_compared(
             check_row(page, swept[1], "3", "quality")
             name = row_of(page, swept[1]).get_by_text(swept[1].info.run_name)
             assert name.evaluate("e => e.scrollWidth <= e.clientWidth + 1")
-            compare_plots(page, swept)
+            page.set_viewport_size({"width": 1440, "height": 900})
+            compare_plots(page, [*swept, runs["quality seed 0"]])
+            page.screenshot(path=tmp_path / "compared.png")
+            page.set_viewport_size({"width": 1800, "height": 1000})
             page.go_back()
             check_row(page, swept[1], "3", "quality")
             page.reload()

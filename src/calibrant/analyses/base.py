@@ -94,7 +94,12 @@ class Analysis:
         from calibrant.analyses import reading
 
         columns = reading.at_this_time(self.columns(shared))
-        if columns.id and len(self.inputs) == 1 and (columns.is_coco or not columns.truth):
+        if columns.id and len(self.inputs) == 1 and columns.is_coco:
+            raise InputError(
+                "To join a table of labels on --id, name its column with --label. "
+                "COCO's annotations need no --id."
+            )
+        if columns.id and len(self.inputs) == 1 and not columns.truth:
             raise InputError(
                 "--id joins the predictions to a table of labels, so it needs --truth."
             )

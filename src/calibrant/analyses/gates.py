@@ -56,7 +56,8 @@ class Gate(NamedTuple):
             return f"{text} ({self.name} is undefined or infinite)"
         shown = str(value).lower() if isinstance(self.limit, str) else f"{value:.6g}"
         holds = SIGNS[self.sign](shown if isinstance(self.limit, str) else value, self.limit)
-        return f"{text} ({self.name} is {shown})" if holds else None
+        found = "one is proven" if text == self.name else f"{self.name} is {shown}"
+        return f"{text} ({found})" if holds else None
 
 
 def parse(conditions: Iterable[str], names: Collection[str]) -> list[Gate]:

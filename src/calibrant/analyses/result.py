@@ -16,6 +16,7 @@ from calibrant.errors import InputError, listing
 from calibrant.files import plain
 from calibrant.report.canvas import paint
 from calibrant.report.page import Page
+from calibrant.stats.figures import NO_GAP
 from calibrant.stats.intervals import Interval
 from calibrant.tracking.record import Record, is_number
 
@@ -231,8 +232,11 @@ class AnalysisResult(Result):
         return {name: getattr(self.dataset.origin.columns, name) for name in PINNED}
 
     def footnotes(self, notes: Sequence[str]) -> list[str]:
-        """The notes for the foot of a page, whose lead has the dataset's cautions."""
-        return [note for note in notes if note not in self.dataset.cautions]
+        """The notes for the foot of a page, whose lead has the dataset's cautions.
+
+        A page leaves out a gap that is undefined, and so needs no reason for it.
+        """
+        return [note for note in notes if note not in self.dataset.cautions and NO_GAP not in note]
 
     def settings(self) -> dict[str, Any]:
         origin = self.dataset.origin

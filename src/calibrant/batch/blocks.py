@@ -70,27 +70,17 @@ def comparisons(board: Leaderboard) -> Table:
 
 def _dots(ax: Axes, contest: Contest, figure: str, with_seeds: bool) -> None:
     models, best = contest.models[:MOST_MODELS], set(contest.best)
-    for name, colour, is_best in (("Unbeaten", BLUE, True), ("Beaten", GREY, False)):
+    for colour, is_best in ((BLUE, True), (GREY, False)):
         rows = [row for row, model in enumerate(models) if (model in best) == is_best]
         if dots := [(value, row) for row in rows for value in contest.seeds[row].values]:
-            ax.plot(*np.transpose(dots), "o", ms=5, alpha=0.6, color=colour, label=name)
+            ax.plot(*np.transpose(dots), "o", ms=5, alpha=0.6, color=colour)
         if with_seeds:
             ax.plot([contest.means[row] for row in rows], rows, "|", ms=14, mew=2, color=colour)
     higher = RANKS[figure.removeprefix(CALIBRATED)]
     title = shorten(spelled(contest.condition), 26) or "Leaderboard"
     label(ax, title, f"{term_of(figure).name} ({'higher' if higher else 'lower'} is better)", "")
-    name_rows(ax, models)
+    name_rows(ax, models, 26)
     ax.locator_params(axis="x", nbins=5)
-    ax.legend(
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=2,
-        frameon=False,
-        fontsize=8.5,
-        borderaxespad=0,
-        handletextpad=0,
-        columnspacing=0.5,
-    )
 
 
 def plot_name(kind: str, place: int) -> str:
@@ -99,6 +89,7 @@ def plot_name(kind: str, place: int) -> str:
 
 def plots(board: Leaderboard) -> list[Plot]:
     caption = "One dot a seed, and a bar at their mean." if board.with_seeds else "One dot a model."
+    caption += " No other model beats a blue one beyond noise."
     return [
         Plot(
             plot_name("leaderboard", place),

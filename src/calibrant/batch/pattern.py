@@ -3,7 +3,7 @@
 import glob
 import re
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from calibrant import limits
@@ -93,10 +93,24 @@ def find(pattern: str) -> tuple[list[Match], list[str]]:
     return matches, notes
 
 
+def _refuse_a_tree(folder: str) -> None:
+    """Its models' files would be read as one table. A table's own folders are key=value."""
+    inner = next((p for p in Path(folder).glob("*/**/*.*") if p.is_file()), None)
+    steps = inner.relative_to(folder).parts[:-1] if inner else ()
+    if inner and steps and "=" not in steps[0] and not steps[0].startswith((".", "_")):
+        like = "/".join([folder, "{model}", *["{seed}"] * len(steps[1:2]), *["*"] * len(steps[2:])])
+        raise InputError(
+            f"{folder} would be read as one table of one model. Say what its folders and files "
+            f"stand for, as in '{like}/{{split}}{inner.suffix}' for {inner}."
+        )
+
+
 def _each_a_model(paths: list[str], pattern: str) -> list[Match]:
     """A model's name is its path, less the folders and the ending that all of them have."""
     if not paths:
         raise _no_match(pattern)
+    if len(paths) == 1:
+        _refuse_a_tree(paths[0])
     steps = [PurePosixPath(path).parts for path in paths]
     shared = next((i for i, step in enumerate(zip(*steps, strict=False)) if len(set(step)) > 1), -1)
     names = [PurePosixPath(*own[shared:]) for own in steps]

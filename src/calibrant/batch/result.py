@@ -205,7 +205,8 @@ class BatchResult(Result):
                 f.scores.figures.get(f"{start}verdict") for f in self.found.values() if f.scores
             ]
             counted = Counter(filter(None, verdicts)).most_common()
-            return ", ".join(f"{n:,} {verdict.replace('_', ' ')}" for verdict, n in counted)
+            said = ", ".join(f"{n:,} {verdict.replace('_', ' ')}" for verdict, n in counted)
+            return said.replace("inconclusive", "inconclusive (no fault is shown)")
 
         before, after = tally(""), tally(CALIBRATED)
         said = [f"The files' verdicts: {before}."] if before else []

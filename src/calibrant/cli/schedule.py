@@ -12,6 +12,7 @@ from calibrant.cli.output import Json, command
 from calibrant.cli.run import Arguments, Scheduler, quiet_prefect
 from calibrant.errors import InputError, printable, suggest
 from calibrant.files import to_json
+lazy from calibrant.runtime.prefect_server import is_shared, prefect_api
 
 if TYPE_CHECKING:
     from calibrant.runtime.store import Store
@@ -39,7 +40,8 @@ def _check_zone(timezone: str) -> None:
 
 def _described(entry: dict[str, Any]) -> str:
     last = "{ended}, {result}. {finding}".format(**entry["last"]) if entry["last"] else "none yet"
-    head = "{name}: {kind}, {when}, on the pool {pool}".format(**entry)
+    head = "{name}: {kind}, {when}".format(**entry)
+    head += f", on the pool {entry['pool']}" if is_shared() else ""
     return printable(f"{head}\n  Last run: {last}\n  Next run: {entry['next'] or 'none is due'}")
 
 
@@ -102,7 +104,6 @@ def schedule(
     from calibrant.conf.schema import Study
     from calibrant.flows.launch import check
     from calibrant.flows.options import Options
-    from calibrant.runtime.prefect_server import is_shared, prefect_api
     from calibrant.runtime.store import Store
 
     adding, managing = bool(arguments or cron or every or pool), bool(show or remove)
@@ -147,6 +148,7 @@ def schedule(
         url = ready()
         if remove:
             schedules.remove(store, remove)
+            print(printable(f"Removed {remove}."), file=sys.stderr)
         if config:
             schedules.add(store, config, options, when, pool or schedules.own_pool(store))
         known = schedules.listed(store)

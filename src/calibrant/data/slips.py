@@ -23,6 +23,11 @@ def likely_slips(rows: Predictions, predicted: Labels | None = None) -> list[str
             "The scores pile up just under 0, as log-probabilities do. If they are, these figures "
             "are wrong: pass --scale log."
         ]
+    if _is_cut_from_the_score(rows):
+        return [
+            "The label is 1 exactly where the score is above a cutoff, as the model's own "
+            "decision would be. If it is that, these figures are wrong: name what really happened."
+        ]
     if rows.scale != "probability":
         return []
     if rows.question == "positive" and _is_confidence(rows):
@@ -38,6 +43,15 @@ def likely_slips(rows: Predictions, predicted: Labels | None = None) -> list[str
             f"figures are wrong: pass --positive {name} in place of --predicted."
         ]
     return []
+
+
+def _is_cut_from_the_score(rows: Predictions) -> bool:
+    """A model that is simply good leaves room between the two outcomes, or mixes them."""
+    some = rows.take(slice(None, None, 1 + len(rows) // 20_000))
+    low, high = some.score[some.outcome == 0], some.score[some.outcome == 1]
+    if min(len(low), len(high)) < FEWEST_ROWS or len(low) + len(high) < len(some):
+        return False
+    return bool(0 < high.min() - low.max() < 0.02 * np.ptp(some.score))
 
 
 def _is_confidence(rows: Predictions) -> bool:

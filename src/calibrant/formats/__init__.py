@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from calibrant.calibrators import Calibrator
@@ -49,8 +51,22 @@ def read(
         return _read_table(origin)
     if not isinstance(source, str):
         raise InputError("With COCO annotations, the source is the path of a results file.")
+    if tables := [path for path in (source, str(columns.truth)) if _holds_a_table(path)]:
+        raise InputError(
+            f"{tables[0]} is a table, so name the label's column with --label, and the one that "
+            "joins the two with --id. With no label, --truth takes a detector's annotations."
+        )
     rows = detections.read(source, _to_read(origin))
     return _from(replace(origin, format=detections.NAME, categories=rows.origin.categories), rows)
+
+
+def _holds_a_table(path: str) -> bool:
+    """Going by its name, or those in it. A detector's files are JSON, or YOLO's text."""
+    names = Path(path).rglob("*") if Path(path).is_dir() else [Path(path)]
+    suffixes = {name.suffix.lower() for name in islice(names, 1_000)}
+    return ".txt" not in suffixes and bool(
+        suffixes & {".csv", ".tsv", ".parquet", ".arrow", ".xlsx"}
+    )
 
 
 def _to_read(origin: Origin) -> Columns:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Array, is_hard
 
 ROWS, COLUMNS = 2_000, 2_000  # that are looked at
+UNKNOWN = "COL"
 SCORE = r"prob|conf|score|^p(?![a-z])"
 LABEL = r"label|target|tru(e|th)|gold|outcome|result|actual|observed|^y(?![a-z])"
 PREDICTED, CORRECT = "pred|guess|hat", "^(is.?|was.?)?(correct|right)$"
@@ -48,8 +50,10 @@ def _score(numbers: dict[str, Array], columns: Columns) -> dict[str, str]:
     if columns.scale == "logit":
         return {"score": logits} if logits else {}
     single = [name for name in chances if numbers[name].ndim == 1]
-    if len(single) > 1 and np.allclose(sum(numbers[name] for name in single), 1, atol=0.02):
-        return {"score": ",".join(single)}
+    alike = [list(names) for _, names in groupby(single, lambda name: name[:2])]
+    for names in (single, *alike):
+        if len(names) > 1 and np.allclose(sum(numbers[name] for name in names), 1, atol=0.02):
+            return {"score": ",".join(names)}
     if len(named := _named(chances, SCORE) or chances) == 1:
         return {"score": named[0]}
     return {"score": logits, "scale": "logit"} if logits and not chances else {}
@@ -73,8 +77,8 @@ def _outcome(
     if len(labels) != 1:
         return {}
     [label] = labels
-    if len(scores) == 2 and label in flags:  # nothing says which of the two goes with 1
-        return {}
+    if len(scores) == 2 and label in flags:
+        raise InputError("Nothing says which of the two scores goes with the label 1.")
     is_share = label in finite and 0 <= finite[label].min() <= finite[label].max() <= 1
     # A confidence in the likelier of two classes is never under a half.
     is_positive = is_share and scores[0] in numbers and np.nanmin(numbers[scores[0]]) < 0.5
@@ -92,6 +96,8 @@ def _guess(table: Table, columns: Columns) -> tuple[dict[str, str], Columns]:
     guess: dict[str, Any] = {} if columns.score else _score(free, columns)
     if (score := columns.score or guess.get("score")) and not columns.has_outcome:
         guess |= _outcome(table, numbers, score, taken)
+    if "score" in guess and not replace(columns, **guess).has_outcome:
+        guess["label"] = UNKNOWN
     check_options(whole := replace(columns, **guess))
     if whole.within or columns.flags(*guess):
         raise InputError("These options are beyond a guess.")
@@ -100,6 +106,8 @@ def _guess(table: Table, columns: Columns) -> tuple[dict[str, str], Columns]:
 
 def _meaning(table: Table, columns: Columns) -> str:
     score, label = (f'"{shorten(name)}"' for name in (columns.score, columns.label))
+    if columns.label == UNKNOWN:
+        return f"{score} is the model's score, put the true label's column in place of COL"
     if columns.correct:
         return f'{score} is the model\'s confidence that "{columns.correct}" is 1 or true'
     if columns.predicted:
@@ -122,9 +130,10 @@ def with_guess(error: UnnamedColumns, tables: Tables, columns: Columns) -> Unnam
         return UnnamedColumns(f"{listed} For COCO results, name the annotations with --truth FILE.")
     found = UnnamedColumns(f"{listed}\n{error}")
     given = {"score": columns.score, "label": columns.has_outcome}
-    found.guess = {name: "COL" for name, value in given.items() if not value}
+    found.guess = {name: UNKNOWN for name, value in given.items() if not value}
     found.advice = "Put a column's name in place of each COL:"
     with suppress(InputError):  # if the guess does not go with the other options, there is none
         guess, whole = _guess(table, columns)
-        found.guess, found.advice = guess, f"If {_meaning(table, whole)}, run:"
+        end = ":" if whole.label == UNKNOWN else ", run:"
+        found.guess, found.advice = guess, f"If {_meaning(table, whole)}{end}"
     return found

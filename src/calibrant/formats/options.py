@@ -41,8 +41,9 @@ def check_options(columns: Columns) -> None:
         raise InputError(f"Pass only one of {' and '.join(outcome)}.")
     if not outcome:
         raise UnnamedColumns(
-            "Say what happened: --label COL (with --predicted COL if the score is confidence in a "
-            "prediction), --correct COL, --error COL --within X, or --truth FILE for COCO results."
+            "Say what happened, with --label COL. Add --predicted COL if the score is confidence "
+            "in a prediction, and --truth FILE --id COL if the labels are in another table. "
+            "Or give --correct COL, --error COL --within X, or COCO annotations as --truth."
         )
     stray = columns.flags("correct", "error", "true_xy", "predicted", "normalise")
     if columns.multilabel and stray:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from calibrant.errors import shorten
 from calibrant.report.page import Plot
 
 if TYPE_CHECKING:
@@ -37,7 +36,8 @@ def legend(ax: Axes, place: str = "upper left", handles: Any = None) -> None:
 
 def name_rows(ax: Axes, names: Sequence[str], longest: int = 32) -> None:
     """Name the rows 0, 1, 2 and so on from the top down, and make room for the names."""
-    names = [shorten(name, longest) for name in names]
+    half = longest // 2  # names tend to differ at their ends
+    names = [n if len(n) <= longest else f"{n[: half - 1]}…{n[-half:]}" for n in names]
     ax.set_yticks(range(len(names)), names, parse_math=False, fontsize=9)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.3)

@@ -81,23 +81,22 @@ class Square:
     def draw(
         self, ax: Axes, question: Question, kind: str, subject: str = "", strip: float = 0
     ) -> None:
-        ticks = TICKS
+        across = up = TICKS
         if not self.is_even:
             ax.set(xscale="logit", yscale="logit")
             ax.minorticks_off()
-            ticks = np.unique(self.held(ODDS_TICKS))
-            ticks = ticks[np.isin(ticks, ODDS_TICKS[::2])] if len(ticks) > 6 else ticks
             ax.tick_params(labelsize=8)
-        names = [np.format_float_positional(tick, 6, trim="-") for tick in ticks]
+            up = np.unique(self.held(ODDS_TICKS))
+            across = up[np.isin(up, ODDS_TICKS[::2])] if len(up) > 6 else up
         ax.plot([self.low, self.high], [self.low, self.high], color=GREY, lw=1, ls="--")
-        ax.set_xticks(ticks, names)
-        ax.set_yticks(ticks, names)
+        for axis, ticks in ((ax.xaxis, across), (ax.yaxis, up)):
+            axis.set_ticks(ticks, [np.format_float_positional(t, 6, trim="-") for t in ticks])
         ax.set(xlim=self.at([-0.02, 1.02]), ylim=self.at([-0.02 - strip, 1.02]))
-        axis = "Confidence in the prediction"
+        score = "Confidence in the prediction"
         if question == "positive":
-            axis = "Positive-class probability"
+            score = "Positive-class probability"
         scale = "" if self.is_even else " (log-odds scale)"
-        label(ax, f"{kind}: {subject or axis.lower()}", axis + scale, _rate(question))
+        label(ax, f"{kind}: {subject or score.lower()}", score + scale, _rate(question))
         if not self.is_even:  # its ticks are long
             ax.yaxis.set_label_coords(-0.145, 0.5)
 

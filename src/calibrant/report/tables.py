@@ -80,7 +80,10 @@ def decisions_table(effects: pl.DataFrame, sides: Sequence[str], *, is_tally: bo
         frame = frame.with_columns(
             pl.col("predicted", "realised").cast(pl.Float64).round().cast(pl.Int64)
         )
-    caption = "Predicted and realised count the positives among the cases kept. " + (
+    caption = (
+        "Changed counts the cases that cross the cutoff. Predicted and realised count the "
+        "positives among the cases kept. "
+    ) + (
         "Tied cases share the boundary's cell."
         if is_tally
         else "Tied cases sit exactly on the boundary."

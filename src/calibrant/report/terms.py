@@ -13,6 +13,9 @@ class Term(NamedTuple):
 TERMS = (
     {key: Term(metric.title or key, metric.meaning) for key, metric in METRICS.items()}
     | {
+        "verdict": Term(
+            "Verdict", "inconclusive means that no fault is shown, but a small one could hide"
+        ),
         "ap": Term("AP"),
         "laece": Term("LaECE"),
         "d_ece": Term("D-ECE"),
@@ -54,7 +57,7 @@ TERMS = (
                 "seed",
                 "seeds",
             ),
-            *("slice", "strength", "term", "tied", "variant", "verdict"),
+            *("slice", "strength", "term", "tied", "variant"),
         )
     }
 )

@@ -29,6 +29,8 @@ from calibrant.stats.intervals import (
 )
 from calibrant.stats.reliability import reliability
 
+NO_GAP = f"undefined: no bin on that side of 0.5 has over {FEWEST_ROWS} rows"
+
 
 def rank(predictions: Predictions) -> tuple[Predictions, Array]:
     """The rows in order of score, and that order. Each class's own scores are left behind."""
@@ -282,7 +284,7 @@ def explain_gaps(predictions: Predictions, metrics: dict[str, float]) -> list[st
             if predictions.question != "multiclass" and np.isfinite(metrics["slope"]):
                 reason += ", which also pulls slope towards 0"
         elif name.startswith("gap"):
-            reason = f"undefined: no bin on that side of 0.5 has over {FEWEST_ROWS} rows"
+            reason = NO_GAP
         else:
             reason = "undefined: the score is constant, or separates the outcomes completely"
         reasons.setdefault(reason, []).append(name)

@@ -61,7 +61,7 @@ def next_step(networks: pl.DataFrame, means: pl.DataFrame) -> list[str]:
     before, after = best["ece"], best["calibrated/ece"]
     if best["verdict"] in FAULTS and after is not None and after < before:
         return [
-            f"Next, give {best['variant']} a calibrator: one takes its ECE from {before:.3f} to "
+            f'Next, give "{best["variant"]}" a calibrator: one takes its ECE from {before:.3f} to '
             f"{after:.3f}. Each network's run in MLflow holds its own."
         ]
     return ["Next, see whether this holds under other settings, with calibrant sweep."]
@@ -116,29 +116,29 @@ def conclusion(networks: pl.DataFrame, board: Leaderboard, within: float) -> lis
     if _all_alike(networks):
         return []
     ranked = summarise(networks, ["variant"]).mean.sort("ece", maintain_order=True).to_dicts()
-    best, worst, question = ranked[0], ranked[-1], f"the chance of an error under {within:g}"
+    best, worst, question = ranked[0], ranked[-1], f"where right means an error under {within:g}"
     name = best["variant"]
     if len(ranked) == 1:
-        return [f"The {name} head has ECE {best['ece']:.3f} against {question}."]
+        return [f'The "{name}" head has ECE {best["ece"]:.3f}, {question}.']
     second, seeds = ranked[1], min(networks["variant"].value_counts()["count"])
-    lowest = f"The {name} head has the lowest ECE against {question} ({best['ece']:.3f})"
+    lowest = f'The "{name}" head has the lowest ECE ({best["ece"]:.3f}), {question}'
     if seeds < FEWEST_SEEDS:
         return [f"{lowest}. Train {FEWEST_SEEDS} seeds, not {seeds}, before you name a winner."]
     [contest] = board.contests
     if all(contest.beats(name, other["variant"]) for other in ranked[1:]):
-        lead = [f"The {name} head is the closest to {question}, with ECE {best['ece']:.3f}."]
+        lead = [f'The "{name}" head is the best calibrated (ECE {best["ece"]:.3f}), {question}.']
     else:
         lead = [
             f"{lowest}, but these seeds and images do not show that it is the best. "
             f"Next is {second['variant']} ({second['ece']:.3f})."
         ]
     if contest.beats(name, worst["variant"]):
-        detail = f"The {worst['variant']} head is further off ({worst['ece']:.3f})"
+        detail = f'The "{worst["variant"]}" head is further off ({worst["ece"]:.3f})'
         theirs, ours = (row["confidence_removed"] for row in (worst, best))
         if theirs is not None and theirs - ours > CLEAR_CONFIDENCE:
             detail += (
-                f": it says {theirs:.2f} where the target was removed, against {ours:.2f}. A head "
-                "learns the target that it is given, so that decides what its confidence means"
+                f': where the point was removed it says {theirs:.2f}, and "{name}" says '
+                f"{ours:.2f}. A head learns its training target, so that decides what its confidence means"
             )
         lead.append(f"{detail}.")
     return lead

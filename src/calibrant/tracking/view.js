@@ -16,4 +16,12 @@ function showView(experiment, view) {
   localStorage.setItem(`calibrant.${key}`, JSON.stringify(view));
   // Or MLflow's assistant opens over a third of the table.
   localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
+  // Or a run's page would have the menu for language models, which has no Models tab.
+  if (!offered.selectedColumns) localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
+
+  // Under Compare, three previews would leave the list of files no width at all.
+  const preview = 'div[style*="flex: 1 1"][style*="border-bottom"]';
+  document.head.appendChild(document.createElement("style")).textContent = `
+    div:has(> div + div > div > ${preview}) > div:first-child { min-width: 12rem; }
+    ${preview} { min-width: 16rem !important; }`;
 }

@@ -15,7 +15,7 @@ from calibrant.analyses.audit.scores import AuditResult
 from calibrant.analyses.logged import TOP_CLASS
 from calibrant.data.columns import WINDOW
 from calibrant.data.dataset import Dataset
-from calibrant.errors import count
+from calibrant.errors import count, shorten
 from calibrant.formats.rescore import is_calibrated, original_scores
 from calibrant.formats.times import instant, is_plain_step
 from calibrant.report import plots, reliability
@@ -58,6 +58,8 @@ def page(found: AuditResult) -> Page:
             lead[:1] = [*sentences, f"All rows together: {found.finding}"]
         else:
             lead[-1:-1] = sentences
+    if count_faulty(found.slices) and lead[0] == found.finding and found.verdict not in FAULTS:
+        lead[:1] = [_worst_slice(found), f"All rows together: {found.finding}"]
     if stopped := trend.stopped(found.periods, origin.columns):
         lead.insert(0, stopped)
     if asked := found.questions:
@@ -95,6 +97,12 @@ def page(found: AuditResult) -> Page:
         if found.needs_calibrator
         else "",
     )
+
+
+def _worst_slice(found: AuditResult) -> str:
+    worst = found.slices.row(0, named=True)
+    fault = trend.fault_in(worst, found.question)
+    return f'In the slice "{shorten(worst["slice"])}" the model is {fault}.'
 
 
 def _tone(found: AuditResult, *, is_stale: bool) -> str | None:

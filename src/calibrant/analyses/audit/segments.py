@@ -81,7 +81,8 @@ def lead(segments: pl.DataFrame, columns: Sequence[str], *, has_fault: bool) -> 
     if not segments.height:
         where = listing(columns, 6) + (", alone and in pairs," if columns[1:] else "")
         what = "to differ from the other rows" if has_fault else "wrong"
-        return [f"The search of {where} proves no segment {what}."]
+        fewer = " That rules none out: a search of fewer columns can prove a smaller gap."
+        return [f"The search of {where} proves no segment {what}.{fewer if columns[1:] else ''}"]
     opening = f"The search found a fault in {count(segments.height, 'segment')}"
     if segments.height == MOST_SEGMENTS:
         opening += ", and stopped there"

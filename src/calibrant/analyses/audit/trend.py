@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 NUMBERS = ("ece", "brier", "auroc", "mean_score", "observed", "rows")
 FIGURES = ("faulty_periods", *(f"latest.{name}" for name in ("fault", "verdict", *NUMBERS)))
 """What gates can read of an audit that has periods."""
-SIZE = (10.4, 3.2)
+SIZE = (5.6, 3.6)
 
 
 def in_order(table: pl.DataFrame) -> pl.DataFrame:
@@ -94,10 +94,15 @@ def finding(periods: pl.DataFrame, question: Question) -> str:
         last, shows = faulty.row(-1, named=True), "shows" if faulty.height == 1 else "show"
         first = f", the first being {faulty['period'][0]}" if faulty.height > 1 else ""
         said = (
-            f"{faulty.height:,} of {total} {shows} a fault{first}. In {last['period']} the model "
-            f"is {last['verdict'].replace('_', ' ')}: {_size(last, question)}."
+            f"{faulty.height:,} of {total} {shows} a fault{first}. In the period {last['period']} "
+            f"the model is {fault_in(last, question)}."
         )
     return f"{said} {unjudged}" if few else said
+
+
+def fault_in(part: dict[str, Any], question: Question) -> str:
+    """The verdict of a period or a slice, and its size."""
+    return f"{part['verdict'].replace('_', ' ')}: {_size(part, question)}"
 
 
 def next_step(periods: pl.DataFrame) -> str:
@@ -163,7 +168,7 @@ def _lines(ax: Axes, periods: pl.DataFrame, figures: dict[str, str]) -> None:
         ax.broken_barh(spans, (low, high - low), color="#fde0cf", lw=0, zorder=0, label="Fault")
         ax.set_ylim(low, high)
     named = np.unique(
-        np.searchsorted(x, x[0] + (x[-1] - x[0]) * np.linspace(0, 1, 6)).clip(0, len(x) - 1)
+        np.searchsorted(x, x[0] + (x[-1] - x[0]) * np.linspace(0, 1, 4)).clip(0, len(x) - 1)
     )
     ax.set_xticks(x[named], periods["period"].gather(named).to_list(), fontsize=9)
     label(

@@ -48,6 +48,8 @@ def _worst_cell(cells: Cells, verdict: str, question: Question) -> str:
     n = digits(says, seen)
     while n < 9 and round(low, n) == round(high, n):
         n += 1
+    if low < seen < high and round(seen, n) in (round(low, n), round(high, n)):
+        n += 1
     return (
         f"Where the model says {says:.{n}f} {event} {seen:.{n}f} of the time ({low:.{n}f} to "
         f"{high:.{n}f})."

@@ -97,7 +97,7 @@ def of_slices(
         name = "precision" if options.precision else "recall"
         said = (
             f"Use each slice's own cutoff. With {100 * options.confidence:g}% confidence, the "
-            f"{name} is at least {options.target:g} in all that have one, together."
+            f"{name} is at least {options.target:g} in every slice that has one."
             + _assumption(dataset, options, max(slices["largest_unit"].drop_nulls()))
         )
     if lacking:
