@@ -19,7 +19,7 @@ from calibrant.data.dataset import Dataset
 from calibrant.errors import CalibrantError, InputError, shorten
 from calibrant.formats.stream import Stream
 from calibrant.report import reliability
-from calibrant.report.canvas import png
+from calibrant.report.canvas import png, stamped
 from calibrant.tracking.record import Judged, Record, metrics_after
 from calibrant.tracking.tags import FILES_TAG
 
@@ -120,7 +120,7 @@ def _evaluate(item: Item, calibrator: Calibrator | None) -> Evaluated:
         if bins is not None and bins.height:
             subject, square = "calibrated" if start else "", reliability.Square.around([bins])
             drawn = reliability.plot(name, "", bins, audit.question, subject, square=square)
-            record.files[f"{name}.png"] = png(drawn)
+            record.files[f"{name}.png"] = png(stamped(drawn, item.name))
             found.curves[start] = bins.drop_nulls("observed").select(CURVE).to_dict(as_series=False)
     found.files = record.files
     return found

@@ -82,8 +82,10 @@ def numbered(values: pl.Series) -> tuple[Array, pl.Series]:
         codes, numbers = checks.categories(values.to_physical(), "column")
         return codes, values.dtype.categories.gather(numbers)
     text = values.cast(pl.String).fill_null("")
-    names = text.unique(maintain_order=True)
-    return text.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp), names
+    rows = text.to_frame("text").with_row_index()
+    first = rows.select(pl.col("index").first().over("text")).to_series().to_numpy()
+    is_first = first == rows["index"].to_numpy()
+    return (np.cumsum(is_first) - 1)[first], text.filter(is_first)
 
 
 def attribute_of(

@@ -4,9 +4,11 @@ import io
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+from calibrant.errors import printable, shorten
 from calibrant.report.page import Plot
 
 if TYPE_CHECKING:
@@ -44,6 +46,19 @@ def name_rows(ax: Axes, names: Sequence[str], longest: int = 32) -> None:
     box, inches = ax.get_position(), 0.3 + 0.075 * max(map(len, names))
     left = max(box.x0, inches * ax.figure.dpi / ax.figure.bbox.width)
     ax.set_position((left, box.y0, box.x1 - left, box.height))
+
+
+def _stamp(ax: Axes, draw: Callable[[Axes], object], text: str) -> None:
+    draw(ax)
+    at_top = ax.figure.transFigure
+    ax.text(0.01, 0.995, text, transform=at_top, va="top", size=7.5, color=GREY, parse_math=False)
+
+
+def stamped(plot: Plot, run: str) -> Plot:
+    """With its run's name, since MLflow's Compare does not say whose each plot is."""
+    assert callable(plot.draw)
+    text = shorten(printable(run), int(17 * plot.size[0]))
+    return replace(plot, draw=partial(_stamp, draw=plot.draw, text=text))
 
 
 def paint(plot: Plot, ax: Axes) -> None:

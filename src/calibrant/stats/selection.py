@@ -9,14 +9,17 @@ from calibrant.calibrators import METHODS, Calibrator
 from calibrant.data.attributes import Attributes
 from calibrant.data.predictions import Predictions
 from calibrant.errors import FitError, InputError, listing, suggest
-from calibrant.numerics.arrays import CLIP, Array
+from calibrant.numerics.arrays import CLIP, Array, cores
 from calibrant.numerics.losses import log_losses
+from calibrant.numerics.scales import Scale
+from calibrant.numerics.threads import in_order
 from calibrant.stats.cells import critical_value
 from calibrant.stats.diagnosis import diagnose
 from calibrant.stats.intervals import standard_error
 from calibrant.stats.verdict import judge
 
 FOLDS = 5
+SHARED_FROM = 500_000  # scores; with more, two folds are fitted at once
 FORGONE = 0.25  # of the best gain, by a simpler method
 # How far behind the best a simpler method may be, in all the held-out cases' log-likelihood.
 MARGIN = 2.0
@@ -113,11 +116,17 @@ def _out_of_fold(method: str, predictions: Predictions, folds: Array) -> Predict
     if method == "none":
         return predictions
     scores = np.empty(predictions.given.shape)
-    for fold in range(FOLDS):
+
+    def score(fold: int) -> Scale:
         held = folds == fold
         calibrator = fit(method, predictions.take(np.flatnonzero(~held)))
         scores[held], scale = calibrator.rescored(predictions.given[held], {})
-    return predictions.rescored(scores, scale)
+        return scale
+
+    # Each thread holds a copy of the rows, so there are only two.
+    threads = min(cores(), 2) if scores.size > SHARED_FROM else 1
+    scales = in_order(score, range(FOLDS), threads) if threads > 1 else map(score, range(FOLDS))
+    return predictions.rescored(scores, list(scales)[-1])
 
 
 def choose(

@@ -12,6 +12,7 @@ from calibrant.analyses.logged import of_network
 from calibrant.batch.scoring import Scores, score
 from calibrant.conf.loader import settings_of, spelled
 from calibrant.errors import shorten
+from calibrant.report.canvas import stamped
 from calibrant.report.page import Plot
 from calibrant.study import figures
 from calibrant.study.code import trainer_version
@@ -104,7 +105,10 @@ def evaluate(network: Network, predicted: Predicted, images: HeldOut) -> tuple[F
     for name, calibrator in calibrators.items():
         record.add_calibrator(name, calibrator, "calibrators/", after=f"{name}/")
     first, subject = next(iter(images.test)), shorten(job.variant.rpartition(":")[2], 16)
-    drawn = [record.add_plot(p) for p in plots_of(found, test, first, within, subject)]
+    drawn = [
+        record.add_plot(stamped(plot, network.name))
+        for plot in plots_of(found, test, first, within, subject)
+    ]
 
     identity = {"point": point.label} | identity
     axes = {key: spelled(value) for key, value in point.overrides.items() if key not in identity}

@@ -138,7 +138,8 @@ def conclusion(networks: pl.DataFrame, board: Leaderboard, within: float) -> lis
         if theirs is not None and theirs - ours > CLEAR_CONFIDENCE:
             detail += (
                 f': where the point was removed it says {theirs:.2f}, and "{name}" says '
-                f"{ours:.2f}. A head learns its training target, so that decides what its confidence means"
+                f"{ours:.2f}. A head learns its training target, so that decides what its "
+                "confidence means"
             )
         lead.append(f"{detail}.")
     return lead
