@@ -3,7 +3,8 @@
 python benchmarks/peers.py [JOB ...]
 
 Each cell is the fastest peer's time over Calibrant's, so above 1 Calibrant is faster. A peer whose
-answer differs is named and left out. Peers get float64, which some of them need.
+answer differs, or that fails, is named and left out.
+Peers get float64, which some of them need.
 """
 
 import sys
@@ -215,7 +216,8 @@ def race(job: str, data: Data, slow: set[str]) -> tuple[str, float, str]:
             continue
         try:
             seconds, theirs = best_time(lambda peer=peer: peer(wide))
-        except ModuleNotFoundError:
+        except Exception as error:  # as when it needs an older release of a library
+            print(f"{job}: {name} fails: {error!r}", file=sys.stderr)
             continue
         if (gap := np.abs(theirs - answer).mean()) > 3e-3:
             print(f"{job}: {name} differs by {gap:.2g} on {len(data.y):,} rows", file=sys.stderr)
