@@ -158,7 +158,7 @@ def test_drift_trips_the_gate_and_a_promoted_calibrator_clears_it(tracked, shell
         assert tonight("audit/watch")[0] == "watch passed"
         world.live(1, 1.5)
         result, why = tonight("audit/watch")
-        assert result == "watch tripped" and "In 2027-01-09 the model is too low" in why
+        assert result == "watch tripped" and "period 2027-01-09 the model is too low" in why
         world.live(5, 1.5)
         assert tonight("audit/watch")[0] == "watch tripped"
         assert "beats models:/churn/1" in tonight("recalibrate/mend")[1]
@@ -173,7 +173,9 @@ def test_drift_trips_the_gate_and_a_promoted_calibrator_clears_it(tracked, shell
     live = client.get_model_version_by_alias("churn", "live")
     assert live.tags["calibrant.replaces"] == "models:/churn/1" and "beats" in live.description
     assert client.get_model_version("churn", "1").status == "READY"
-    last, tripped = [r for r in mlflow_runs(None, tracked) if r.info.run_name == "watch"][:2]
+    last, tripped = [
+        r for r in mlflow_runs(None, tracked) if r.info.run_name.startswith("watch 20")
+    ][:2]
     assert last.data.params["columns.calibrator"] == "models:/churn/2"
     steps = client.get_metric_history(tripped.info.run_id, "period/observed")
     assert sorted(step.step for step in steps) == list(range(6))
