@@ -14,7 +14,7 @@ TERMS = (
     {key: Term(metric.title or key, metric.meaning) for key, metric in METRICS.items()}
     | {
         "verdict": Term(
-            "Verdict", "inconclusive means that no fault is shown, but a small one could hide"
+            "Verdict", "inconclusive means that no fault is shown, but one could still hide"
         ),
         "ap": Term("AP"),
         "laece": Term("LaECE"),
